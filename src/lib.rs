@@ -39,6 +39,12 @@ pub use amphi_restate as restate;
 #[cfg(feature = "sqlite")]
 #[doc(inline)]
 pub use amphi_sqlite as sqlite;
+#[cfg(feature = "journal")]
+#[doc(inline)]
+pub use amphi_store as store;
+#[cfg(feature = "journal")]
+#[doc(no_inline)]
+pub use amphi_store::MemoryJournal;
 #[cfg(feature = "toolbox")]
 #[doc(inline)]
 pub use amphi_toolbox as toolbox;

@@ -4,60 +4,75 @@
 // In a browser nothing is `Send`, and one `Arc` serves both targets.
 #![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync))]
 
+// The layers, from the bottom up. Each imports only those before it.
+mod values;
+
+mod engine;
+
+mod replay;
+
+mod steps;
+
+mod conversation;
+
 mod agent;
-mod control;
-mod error;
-mod event;
+
 #[doc(hidden)]
 pub mod glue;
-mod id;
-mod journal;
-mod machine;
-mod message;
-mod model;
-pub mod platform;
-mod run;
-mod schema;
-mod step;
-mod sync;
 pub mod testing;
-#[doc(hidden)]
-pub mod text;
-mod tool;
-mod version;
-mod wait;
-mod wire;
 
-pub use agent::{
-    Agent, Call, Calls, Channel, Definition, Delegate, Direct, Flow, HasAgent, HasDefaultChannel,
-    Job, OnError, Outline, Plain, Prompt, Record, Round, Steps, Think, ToolOf, Unit,
-};
+pub use agent::{Agent, Flow, Run, Steps, Think, Unit};
 pub use amphi_macros::{agent, tool, tools, toolset};
-pub use control::{
-    Action, ApprovalRequest, Approvals, Approver, Checkpoint, CheckpointReason, Compaction,
-    Decision, Extension, Guard, MemoryStore, Question, Session, SessionStore, Summary, Verdict,
-};
-pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, EventMeta};
-#[doc(inline)]
-pub use glue::{HasLength, IsText, Ranged};
-pub use id::{RunId, StepPath};
-#[cfg(feature = "journal")]
-pub use journal::MemoryJournal;
-pub use journal::{Claim, Ending, Entries, Entry, Journal, Stage, StepKind, StepSignature};
-pub use machine::{Mode, State};
-pub use message::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
-pub use model::{
-    Answer, Delta, Deltas, Effort, Finish, Model, OutputFormat, Provider, Purpose, Request,
-    Response, ToolChoice, Usage,
-};
-pub use run::{
-    Outcome, Recovered, Run, RunContext, RunFuture, RunHandle, RunStream, Start, Subscription,
-};
-pub use tool::{IntoTools, Policy, Tool, ToolContext, ToolOutput, ToolSet, ToolSpec};
-pub use wait::{Need, Resolution, Wait};
-pub use wire::{Encoded, WireCache, WireKey};
+pub use engine::RunContext;
+pub use steps::{IntoTools, Tool, ToolContext, ToolSet};
+pub use values::{Error, ErrorKind, Model, Result, ToolOutput, platform, text};
 pub use {schemars, serde, serde_json};
+
+/// Declares a public module. The names in brackets are in the crate's root too.
+macro_rules! topics {
+    ($($(#[$doc:meta])* $topic:ident [$($common:ident),*] $($layer:ident::$names:tt)*;)*) => {$(
+        $(#[$doc])*
+        pub mod $topic {
+            $(pub use crate::$layer::$names;)*
+        }
+        #[doc(no_inline)]
+        #[allow(unused_imports, reason = "a topic may have no name in the root")]
+        pub use $topic::{$($common),*};
+    )*};
+}
+
+topics! {
+    /// Asking a person whether a call may run.
+    approval [ApprovalRequest, Approvals, Approver, Decision, Question]
+        engine::{Approvals, Approver} values::{ApprovalRequest, Decision, Question};
+    /// What an `#[agent]` impl declares, and what its bodies work with.
+    body [Answer, Call, Calls, Definition, Delegate, Job, Mode, OnError, Record, State]
+        agent::{Call, Calls, Channel, Definition, Direct, Outline, Plain, Prompt, Record, Round}
+        conversation::{OnError} steps::{Delegate, Job} values::{Answer, Mode, State};
+    /// Extensions and guards.
+    hook [Action, Checkpoint, CheckpointReason, Extension, Guard, Verdict]
+        engine::{Action, Guard, Verdict} steps::{Checkpoint, CheckpointReason, Extension} values::{Protected};
+    /// Keeping a run's steps, so that it can wait and be resumed.
+    journal [Claim, Journal, Need, Resolution, Wait]
+        replay::{Claim, Entries, Entry, Journal, Stage}
+        values::{Ending, Need, Resolution, Start, StepKind, StepSignature, Wait};
+    /// Messages, and what they are made of.
+    message [Image, Message, Part, Replay, Role, ToolCall, ToolResult]
+        values::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
+    /// Requests and replies, and bringing a model of your own.
+    provider [Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice, Usage]
+        values::{Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice}
+        values::{ToolSpecs, Usage, WireCache, WireKey};
+    /// A run under way, its events and its outcome.
+    run [Event, Outcome, Recovered, RunHandle, RunId, RunStream, StepPath, Subscription]
+        conversation::{Outcome, Recovered, RunFuture, RunStream} engine::{RunHandle, Subscription}
+        values::{Event, EventMeta, RunId, StepPath};
+    /// Conversations that outlive a run.
+    session [Compaction, MemoryStore, Session, SessionStore]
+        conversation::{Compaction, MemoryStore, SessionLock, SessionLocks, SessionStore} values::{Session, Summary};
+    /// What describes a tool and its arguments.
+    spec [HasLength, IsText, Policy, Ranged, ToolSpec] glue::{HasLength, IsText, Ranged} values::{Policy, ToolSpec};
+}
 
 /// The names that most programs need. It leaves `Result` and `Error` alone.
 pub mod prelude {

@@ -6,10 +6,9 @@ use std::sync::{Arc, Mutex};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::sync::lock;
-use crate::{
-    Delta, Deltas, Error, ErrorKind, Finish, Message, Part, Provider, Request, Response, Result,
-    ToolCall, Usage,
+use crate::values::{
+    Delta, Deltas, Error, ErrorKind, Finish, Message, Model, Part, Provider, Request, Response,
+    Result, ToolCall, Usage, lock, repair,
 };
 
 /// A model that gives prepared replies in order, and keeps the requests. Clones share both.
@@ -49,7 +48,7 @@ impl ScriptedModel {
     }
 }
 
-impl From<&ScriptedModel> for crate::Model {
+impl From<&ScriptedModel> for Model {
     fn from(model: &ScriptedModel) -> Self {
         Self::new(model.clone())
     }
@@ -72,6 +71,7 @@ impl Provider for ScriptedModel {
         };
         let Reply { mut parts, finish, usage, ending } = reply.ok_or_else(ran_out)?;
         let mut index = 0;
+        deltas.send(Delta::Usage(usage));
         for part in &mut parts {
             match part {
                 Part::Text(text) => {
@@ -106,7 +106,7 @@ impl Provider for ScriptedModel {
 
 /// Checks that each call is followed by its one result, as providers demand.
 pub fn check_history(messages: &[Message]) -> Result<()> {
-    if crate::message::mend(messages.to_vec())? == messages {
+    if repair(messages.to_vec())? == messages {
         return Ok(());
     }
     Err(Error::new(ErrorKind::BadRequest, "a call in the history is not followed by its result"))

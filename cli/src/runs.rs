@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use amphi::journal::{Entry, Stage};
 use amphi::sqlite::{RunInfo, Store};
-use amphi::{Entry, Error, Need, Resolution, Result, Stage, Wait};
+use amphi::{Error, Need, Resolution, Result, Wait};
 use clap::ValueHint;
 use serde_json::{Value, json};
 

@@ -124,6 +124,17 @@ pub fn cancel_at<A: amphi::Definition>(run: amphi::Run<A>, at: &'static str) -> 
     })
 }
 
+/// Drops the run at its first event of this kind, and gives its last event.
+pub async fn drop_at<A: amphi::Definition>(run: amphi::Run<A>, at: &str) -> Event {
+    let (sender, mut last) = tokio::sync::mpsc::unbounded_channel();
+    let keep_last =
+        move |event: &Event| _ = event.is_terminal().then(|| sender.send(event.clone()));
+    let mut events = run.on_event(keep_last).stream();
+    while kind(&events.next().await.unwrap()) != at {}
+    drop(events);
+    last.recv().await.unwrap()
+}
+
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }

@@ -53,9 +53,7 @@ async fn finished_steps_come_from_the_journal() {
         Reply::text("Hm").then_stall(),
         "done".into(),
     ]);
-    cancel_at(attempt("a", 0, &model, &journal, id).data(trail.clone()), "text_delta")
-        .await
-        .unwrap_err();
+    drop_at(attempt("a", 0, &model, &journal, id).data(trail.clone()), "text_delta").await;
     for _ in 0..2 {
         let outcome = attempt("a", 50, &model, &journal, id).data(trail.clone()).await.unwrap();
         assert_eq!(

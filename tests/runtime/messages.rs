@@ -1,6 +1,7 @@
 //! Messages, histories from elsewhere, and errors.
 
-use amphi::{Part, Role, WireKey};
+use amphi::provider::WireKey;
+use amphi::{Part, Role};
 
 use crate::common::*;
 

@@ -137,7 +137,7 @@ async fn a_failed_step_is_recovered_with_a_validated_value() {
         assert_has(request.messages[0].text(), part);
     }
     assert_eq!(
-        request.tools().get("resolve_step").unwrap().spec().input_schema["properties"]["value"]["required"],
+        request.tools().get("resolve_step").unwrap().input_schema["properties"]["value"]["required"],
         json!(["cents"])
     );
     assert_has(&results(&request.messages)[0], "`value.cents`: expected integer");
@@ -226,7 +226,7 @@ async fn a_fallback_needs_approval_for_side_effects_unless_they_are_free_and_new
     };
     assert_eq!(
         events.iter().filter_map(reason).collect::<Vec<_>>(),
-        ["agent", "workflow", "agent", "workflow", "workflow"]
+        ["agent", "very", "agent", "very", "very"]
     );
 }
 

@@ -1,5 +1,6 @@
 //! Histories that outlive a run.
 
+use amphi::SessionStore;
 use amphi::{MemoryStore, Session};
 
 use crate::common::*;
@@ -48,7 +49,9 @@ async fn a_run_that_lost_the_race_overwrites_nothing_and_keeps_its_messages() {
     let process = |answer| Agent::new(ScriptedModel::new([answer])).sessions(store.clone());
     let mut slow = process("slow").run("a").session("s").stream();
     while !matches!(slow.next().await, Some(Event::ModelStarted { .. })) {}
-    process("fast").run("b").session("s").await.unwrap();
+    let mut outside = store.load("s").await.unwrap();
+    outside.messages = vec!["b".into(), Message::assistant("fast")];
+    store.save("s", outside, 0).await.unwrap();
     let error = slow.await.unwrap_err();
     assert_eq!(
         (error.kind(), texts(error.messages())),

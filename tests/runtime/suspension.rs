@@ -167,12 +167,14 @@ async fn an_outage_that_ended_the_run_is_tried_again() {
 }
 
 #[tokio::test]
-async fn a_stopped_run_cannot_rejoin_a_session_that_went_on_from_it() {
-    let desk = Desk::new([Reply::error(outage()), "fine".into()]);
+async fn a_failed_run_rejoins_a_session_that_went_on_from_it() {
+    let desk = Desk::new([Reply::error(outage()), "fine".into(), "late".into()]);
     desk.start().await.unwrap_err();
     desk.agent.run("again").session("s").await.unwrap();
-    assert_eq!(desk.resume().await.unwrap_err().kind(), ErrorKind::Conflict);
-    assert_eq!(desk.said(), ["go", "again", "fine"]);
+    for _ in 0..2 {
+        assert_eq!(desk.resume().await.unwrap().output, "late");
+        assert_eq!(desk.said(), ["go", "again", "fine", "late"]);
+    }
 }
 
 #[tokio::test]
@@ -230,14 +232,12 @@ async fn a_tool_that_cannot_start_over_does_not_suspend() {
 }
 
 #[tokio::test]
-async fn a_tool_that_a_hook_added_is_there_after_a_resume() {
-    let desk = Desk::new([paying("Ann"), "done".into()]);
-    let agent = Agent::new(&desk.model).journal(desk.journal.clone()).before_model(|_, request| {
+async fn a_request_cannot_offer_a_tool_that_the_run_lacks() {
+    let agent = Agent::new(silent()).before_model(|_, request| {
         request.set_tools(tools![pay]);
         Ok(None)
     });
-    desk.approve(&agent.run("go").with_id(desk.id).await.unwrap_err());
-    assert_eq!(results(&agent.resume(desk.id).await.unwrap().messages), ["paid"]);
+    assert_has(agent.run("go").await.unwrap_err(), "offers `pay`, which the request lacks");
 }
 
 #[tokio::test]
@@ -253,10 +253,10 @@ async fn the_tokens_of_a_finished_nested_agent_count_after_a_resume() {
 
 #[tokio::test(start_paused = true)]
 async fn the_time_limit_counts_earlier_attempts() {
-    /// Take real time, which the paused clock does not see.
+    /// Take some time.
     #[tool]
     async fn toil() {
-        std::thread::sleep(Duration::from_millis(30));
+        tokio::time::sleep(Duration::from_millis(30)).await;
     }
     let mut desk =
         Desk::new([Reply::call("toil", json!({})), paying("Ann"), Reply::text("").then_stall()]);

@@ -127,38 +127,17 @@ async fn a_long_history_is_sent_the_same_however_it_was_packed() {
     assert!(shared == encode(&requests(&said)).await);
 }
 
-/// Has each request encoded in every format, and answers by script.
-struct Encoding(ScriptedModel);
-
-impl amphi::Provider for Encoding {
-    fn name(&self) -> &str {
-        "encoding"
-    }
-
-    async fn respond(
-        &self,
-        request: &Request,
-        _: &mut amphi::Deltas<'_>,
-    ) -> Result<amphi::Response> {
-        encode(std::slice::from_ref(request)).await;
-        Model::from(&self.0).complete(request).await
-    }
-}
-
 #[tokio::test]
-async fn long_results_are_held_once_and_come_back_whole() {
+async fn long_results_are_sent_whole() {
     let labels =
         ["\"é\\\n😀\u{1}".repeat(400), "short".into(), "x".repeat(40_000), "x".repeat(40_000)];
     let calls = labels[1..].iter().fold(marking(&labels[0]), |reply, label| {
         reply.and_call("mark", json!({ "label": label }))
     });
     let model = ScriptedModel::new([calls, sum(1, 2), "Done.".into()]);
-    let agent = Agent::new(Encoding(model.clone())).tools(tools![add, mark]);
+    let agent = Agent::new(model).tools(tools![add, mark]);
     let messages = agent.run("Go.").await.unwrap().messages;
 
-    let first_sent = model.requests().remove(1).messages.remove(2);
-    assert!(!std::ptr::eq(first_sent.parts(), messages[2].parts()), "no slim copy was made");
     assert_eq!(results(&messages[..3]), labels.map(|label| format!("marked {label}")));
-    assert_eq!(json!(messages[2]), json!(first_sent));
     check_on_the_wire(&[messages]).await;
 }

@@ -2,11 +2,20 @@
 
 use serde::Serialize;
 
-use super::{Definition, Flow};
-use crate::glue::Named;
-use crate::platform::BoxFuture;
-use crate::step::Place;
-use crate::{Answer, Error, Result, ToolCall, ToolOutput};
+use super::definition::{Definition, Flow, Steps};
+use super::fallback::FailedStep;
+use crate::steps::{ActionHooks, run_calls};
+use crate::values::{Answer, BoxFuture, Error, Result, StepPath, ToolCall, ToolOutput};
+
+/// The struct that `#[tool]` adds.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool",
+    note = "put `#[tool]` on the function"
+)]
+pub trait Named {
+    /// The tool's name.
+    const NAME: &'static str;
+}
 
 /// The arguments of a tool that returns `T`. `#[tool]` implements it for the struct that it adds.
 #[diagnostic::on_unimplemented(
@@ -38,18 +47,52 @@ pub(super) fn decode<T: Answer>(tool: &str, output: &ToolOutput) -> Result<T> {
     })
 }
 
-/// Calls that have run, and wait to be decoded or recovered.
-#[doc(hidden)]
-pub struct Finished(pub(super) std::vec::IntoIter<(ToolCall, (Place, Result<ToolOutput>))>);
+/// A call that the code made, with its position and its result.
+pub(super) type Made = (ToolCall, StepPath, Result<ToolOutput>);
 
-impl Finished {
-    async fn next<A: Definition, T: Answer>(&mut self, flow: &mut Flow<A>) -> Result<T> {
-        let (call, (at, result)) = self.0.next().expect("each call has a result");
-        flow.settle_call(&call, &at, result).await
+impl<A: Definition> Steps<A> {
+    /// Runs calls that the code chose, together.
+    pub(super) async fn make_calls(&mut self, calls: Vec<ToolCall>) -> Vec<Made> {
+        let (scope, batch) = (self.scope.clone(), self.setup.batch(self.tools().clone(), 0, None));
+        let mut results = vec![None; calls.len()];
+        let hooks = (A::HAS_ACTION_HOOKS && self.handover.is_some())
+            .then_some(self as &mut dyn ActionHooks);
+        let paths =
+            run_calls(&scope, &batch, (calls.clone(), Vec::new()), &mut results, hooks).await;
+        let ended = paths.into_iter().zip(results.into_iter().flatten());
+        calls.into_iter().zip(ended).map(|(call, (path, result))| (call, path, result)).collect()
+    }
+
+    /// Reads a call's result, or recovers its failure.
+    pub(super) async fn settle<T: Answer>(&mut self, (call, step, result): Made) -> Result<T> {
+        match result {
+            Ok(output) => {
+                self.succeed();
+                decode(&call.name, &output)
+            }
+            Err(error) => {
+                Box::pin(self.recover(FailedStep {
+                    step,
+                    asked: call.arguments.clone(),
+                    call: Some(call),
+                    error,
+                }))
+                .await
+            }
+        }
     }
 }
 
-/// Several calls for [`Flow::act_all`]: a `Vec` of one tool's calls, or a tuple of up to eight.
+/// Calls that have run, and wait to be decoded or recovered.
+pub struct Finished(pub(super) std::vec::IntoIter<Made>);
+
+impl Finished {
+    async fn next<A: Definition, T: Answer>(&mut self, flow: &mut Flow<A>) -> Result<T> {
+        flow.settle(self.0.next().expect("each call has a result")).await
+    }
+}
+
+/// Several calls for [`Flow::act_all`](crate::Flow::act_all): a `Vec` of one tool's calls, or a tuple of up to eight.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a list of calls of `{A}`'s tools",
     note = "give a `Vec` of one tool's calls, or a tuple of two to eight calls"

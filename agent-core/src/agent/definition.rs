@@ -1,18 +1,22 @@
-//! What `#[agent]` generates, and the plain agent that needs no macro.
+//! What `#[agent]` implements, and the contexts that its bodies get. Each of these types names the
+//! others, so they stand together. Their methods are in the files of their names.
 
-use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::{Flow, Steps, Think, Unit};
-use crate::machine::Machine;
-use crate::platform::{BoxFuture, MaybeSend, MaybeSync};
-use crate::{
-    Answer, Error, ErrorKind, Message, Mode, OutputFormat, Result, State, ToolCall, ToolOutput,
-    ToolSet,
+use super::outline::Outline;
+use super::recovery::Recovery;
+use super::work_log::WorkLog;
+use crate::conversation::{Conversation, OnError, Setup};
+use crate::engine::{Scope, Stop};
+use crate::steps::{DynDelegate, ToolSet};
+use crate::values::{
+    BoxFuture, MaybeSend, MaybeSync, Message, Model, OutputFormat, Result, ToolCall, ToolOutput,
+    maybe_send, maybe_sync,
 };
 
 /// A body or hook that an impl may or may not have.
-type Body<'a, T> = Option<BoxFuture<'a, Result<T>>>;
+pub(super) type Body<'a, T> = Option<BoxFuture<'a, Result<T>>>;
 
 /// The type behind an [`Agent`](crate::Agent). [`#[agent]`](macro@crate::agent) implements it.
 #[diagnostic::on_unimplemented(
@@ -32,7 +36,7 @@ pub trait Definition: Sized + MaybeSend + MaybeSync + 'static {
     type Argument;
 
     #[doc(hidden)]
-    const HAS_BEFORE_ACTION: bool = false;
+    const HAS_ACTION_HOOKS: bool = false;
 
     /// What the impl declares.
     fn outline() -> Outline;
@@ -83,7 +87,7 @@ pub trait Definition: Sized + MaybeSend + MaybeSync + 'static {
     fn before_action_hook<'a>(
         this: &'a Self,
         steps: &'a mut Steps<Self>,
-        call: &'a mut Arc<ToolCall>,
+        call: &'a mut ToolCall,
     ) -> Body<'a, Option<ToolOutput>> {
         None
     }
@@ -112,137 +116,127 @@ pub trait Definition: Sized + MaybeSend + MaybeSync + 'static {
 )]
 pub trait HasAgent {}
 
-/// What an `#[agent]` impl declares.
-#[derive(Clone, Copy, Debug)]
+/// What one run of an agent knows. Each nested agent has a fresh one.
+pub struct Record<A: Definition> {
+    /// The fields named by `#[agent(state = S)]`.
+    pub state: A::State,
+    pub(super) input: Arc<A::Input>,
+    pub(super) goal: Message,
+    pub(super) rounds: Vec<Round>,
+    pub(super) scope: Scope,
+    pub(super) setup: Arc<Setup>,
+    /// Kept only where a fallback or a hand-over could need it.
+    pub(super) work_log: Option<Arc<WorkLog>>,
+}
+
+/// One observe-think-act cycle of a think unit.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Outline {
-    /// The type's name.
-    pub name: &'static str,
-    /// Whether it has `on_agent`.
-    pub has_agent: bool,
-    /// Whether it has `on_workflow`.
-    pub has_workflow: bool,
-    /// The most recoveries in a row.
-    pub max_consecutive_fallbacks: u32,
-    /// The tools that a recovery or takeover may use without approval.
-    pub free_in_fallback: &'static [&'static str],
-    /// The names of its think units.
-    pub think_units: &'static [&'static str],
-    /// The names of its human channels.
-    pub human_channels: &'static [&'static str],
+pub struct Round {
+    /// What the `observation` method gave.
+    pub observation: Option<String>,
+    /// The model's reply, with its calls.
+    pub thought: Message,
+    /// The results of the calls, if there were any.
+    pub results: Option<Message>,
 }
 
-impl Outline {
-    #[doc(hidden)]
-    pub const PLAIN: Self = Self {
-        name: "Agent",
-        has_agent: true,
-        has_workflow: false,
-        max_consecutive_fallbacks: 2,
-        free_in_fallback: &[],
-        think_units: &[],
-        human_channels: &[],
-    };
+/// The deterministic primitives. A [`Flow`] derefs to the workflow's, whose failed steps can be
+/// recovered. The `observation`, `before_action` and `after_action` methods get ones that cannot.
+pub struct Steps<A: Definition> {
+    pub(super) this: Arc<A>,
+    pub(super) record: Record<A>,
+    /// Ends the workflow. It is `None` outside a workflow, and while a hook method runs.
+    pub(super) handover: Option<Arc<Stop<Handover>>>,
+}
 
-    /// The mode that uses every body.
-    pub fn mode(&self) -> Mode {
-        match (self.has_agent, self.has_workflow) {
-            (true, true) => Mode::Amphibious,
-            (false, true) => Mode::Workflow,
-            (_, false) => Mode::Agent,
-        }
-    }
+/// Why a workflow ended before its end.
+#[derive(Clone)]
+pub(super) enum Handover {
+    /// Its code said so, with this goal.
+    Chosen(String),
+    /// A step failed for this reason, and could not be recovered.
+    Forced(String),
+}
 
-    /// The states that a run in that mode can reach.
-    pub fn states(&self) -> Vec<State> {
-        let edges = self.machine(self.mode()).edges();
-        let states: std::collections::BTreeSet<_> =
-            edges.iter().flat_map(|edge| [edge.0, edge.1]).collect();
-        states.into_iter().collect()
-    }
+/// What `on_workflow` works with. In amphibious mode a failed `act`, `act_all` or `llm` goes to
+/// `on_agent`. It derefs to [`Steps`], which has `act`, `llm`, `human`, `record` and the input.
+///
+/// ```
+/// # extern crate amphi_core as amphi; use amphi::prelude::*;
+/// struct Poet;
+///
+/// #[agent]
+/// impl Poet {
+///     async fn on_workflow(&self, flow: &mut Flow<Self>) -> amphi::Result<String> {
+///         let prompt = format!("Write a haiku on {}.", flow.input());
+///         flow.llm(prompt).await
+///     }
+/// }
+/// ```
+pub struct Flow<A: Definition> {
+    pub(super) steps: Steps<A>,
+    pub(super) history: Vec<Message>,
+}
 
-    /// Those states and the moves between them, as a Mermaid diagram.
-    pub fn diagram(&self) -> String {
-        self.machine(self.mode()).mermaid()
-    }
+/// What `on_agent` works with: one conversation that its think units carry on in turn. It derefs
+/// to the run's [`Record`].
+///
+/// ```
+/// # extern crate amphi_core as amphi; use amphi::prelude::*;
+/// struct Poet;
+///
+/// #[agent]
+/// impl Poet {
+///     async fn on_agent(&self, cx: &mut Think<Self>) -> amphi::Result<String> {
+///         cx.think(amphi::Unit::new("Answer with a haiku.").max_attempts(2)).await
+///     }
+/// }
+/// ```
+pub struct Think<A: Definition> {
+    pub(super) steps: Steps<A>,
+    pub(super) conversation: Conversation,
+    pub(super) recovery: Option<Arc<Recovery>>,
+    pub(super) next_unit: Option<Box<Override<A>>>,
+}
 
-    pub(crate) fn machine(&self, mode: Mode) -> Machine {
-        Machine::new(mode, self.has_agent, self.max_consecutive_fallbacks)
-    }
+type Override<A> = maybe_send!(FnOnce(Unit<A>) -> Unit<A>);
+type Until<A> = maybe_sync!(Fn(&A, &Record<A>) -> bool);
 
-    pub(crate) fn verify(&self, mode: Mode) -> Result<()> {
-        match mode {
-            Mode::Agent | Mode::Amphibious if !self.has_agent => Err(self.lacks("on_agent")),
-            Mode::Workflow | Mode::Amphibious if !self.has_workflow => {
-                Err(self.lacks("on_workflow"))
+/// A think unit's settings. `#[think]` builds one from its method; build your own for
+/// [`Think::think`].
+#[must_use]
+pub struct Unit<A: Definition> {
+    pub(super) instructions: String,
+    /// Each input's name and value.
+    pub(super) inputs: Result<Vec<(String, ToolOutput)>>,
+    pub(super) system: Option<String>,
+    pub(super) max_attempts: Option<u32>,
+    pub(super) tools: Option<Vec<String>>,
+    pub(super) model: Option<Model>,
+    pub(super) delegate: Option<Box<dyn DynDelegate>>,
+    pub(super) until: Option<Box<Until<A>>>,
+    pub(super) on_error: OnError,
+    /// A schema that is known only at run time, in place of the answer type's.
+    pub(super) format: Option<OutputFormat>,
+}
+
+macro_rules! derefs {
+    ($($outer:ident.$field:ident: $inner:ident),*) => {$(
+        impl<A: Definition> Deref for $outer<A> {
+            type Target = $inner<A>;
+
+            fn deref(&self) -> &$inner<A> {
+                &self.$field
             }
-            _ => Ok(()),
         }
-    }
 
-    pub(crate) fn lacks(&self, body: &str) -> Error {
-        Error::new(
-            ErrorKind::Config,
-            format!("this mode needs `{body}`, which `{}` does not have", self.name),
-        )
-    }
+        impl<A: Definition> DerefMut for $outer<A> {
+            fn deref_mut(&mut self) -> &mut $inner<A> {
+                &mut self.$field
+            }
+        }
+    )*};
 }
 
-/// The definition of [`Agent::new`](crate::Agent::new): one loop, until the model answers with a `T`.
-pub struct Plain<T = String> {
-    pub(crate) format: Option<OutputFormat>,
-    pub(crate) answer: PhantomData<fn() -> T>,
-}
-
-impl<T> Default for Plain<T> {
-    fn default() -> Self {
-        Self { format: None, answer: PhantomData }
-    }
-}
-
-impl<T: Answer> Definition for Plain<T> {
-    type Input = Message;
-    type Output = T;
-    type State = ();
-    type Argument = String;
-
-    fn outline() -> Outline {
-        Outline::PLAIN
-    }
-
-    fn input_message(input: &Message) -> Message {
-        input.clone()
-    }
-
-    fn agent_body<'a>(this: &'a Self, cx: &'a mut Think<Self>) -> Body<'a, T> {
-        let mut unit = Unit::new("");
-        unit.format = this.format.clone();
-        Some(cx.think(unit))
-    }
-}
-
-/// The definition of [`Agent::call`](crate::Agent::call): one call, and no model.
-pub struct Direct;
-
-impl Definition for Direct {
-    type Input = ToolCall;
-    type Output = ToolOutput;
-    type State = ();
-    type Argument = ToolCall;
-
-    fn outline() -> Outline {
-        Outline { has_agent: false, has_workflow: true, ..Outline::PLAIN }
-    }
-
-    fn input_message(call: &ToolCall) -> Message {
-        Message::user(format!("Call {} {}", call.name, call.arguments))
-    }
-
-    fn answer_text(output: &ToolOutput) -> Option<String> {
-        Some(output.to_string())
-    }
-
-    fn workflow_body<'a>(_: &'a Self, flow: &'a mut Flow<Self>) -> Body<'a, ToolOutput> {
-        Some(Box::pin(flow.call(flow.input().clone())))
-    }
-}
+derefs!(Steps.record: Record, Flow.steps: Steps, Think.steps: Record);

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Definition;
-use crate::step::Place;
-use crate::{Result, Tool, ToolContext};
+use super::definition::Definition;
+use crate::engine::{Scope, run_step};
+use crate::steps::{QuestionStep, Tool, ToolContext};
+use crate::values::Result;
 
 /// One of an agent's `#[human_channel]` methods, for [`Steps::human_on`](crate::Steps::human_on).
 pub struct Channel<A>(&'static str, PhantomData<fn(A)>);
@@ -32,18 +33,18 @@ impl<A> Channel<A> {
 )]
 pub trait HasDefaultChannel {}
 
-pub(super) async fn ask<A: Definition>(
+pub(super) async fn ask_person<A: Definition>(
     this: &A,
-    at: &Place,
+    at: &Scope,
     channel: Option<&str>,
     prompt: &str,
 ) -> Result<String> {
     let channel = channel.or(A::outline().human_channels.first().copied()).unwrap_or("terminal");
-    at.ask_human(channel, prompt, A::human_channel(this, channel, prompt)).await
+    let answer = A::human_channel(this, channel, prompt);
+    run_step(&at.child(), QuestionStep { channel, prompt, answer }).await
 }
 
 /// The tool that lets a model ask a person, through the same channels as the workflow.
-#[doc(hidden)]
 pub fn request_human<A: Definition>(this: &Arc<A>) -> Tool {
     let mut schema = json!({
         "type": "object",
@@ -61,7 +62,7 @@ pub fn request_human<A: Definition>(this: &Arc<A>) -> Tool {
         let this = this.clone();
         async move {
             let (channel, prompt) = (arguments["channel"].as_str(), arguments["prompt"].as_str());
-            let answer = ask(&*this, cx.place(), channel, prompt.unwrap_or_default()).await;
+            let answer = ask_person(&*this, cx.scope(), channel, prompt.unwrap_or_default()).await;
             // Told that nobody answered, the model would answer for them.
             Ok(cx.or_halt(answer).await)
         }
@@ -72,5 +73,5 @@ pub fn request_human<A: Definition>(this: &Arc<A>) -> Tool {
         schema,
         handler,
     );
-    tool.expect("the name and schema are fixed").read_only().alone().built_in().waits_for_people()
+    tool.expect("the name and schema are fixed").read_only().alone().built_in()
 }

@@ -1,50 +1,29 @@
-//! The context of `on_agent` and its think units.
+//! Think units: the loop, with an agent's rounds, mail, hook methods and recovery attached.
 
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::delegate::DelegationStep;
-use super::{Definition, Delegate, Job, Record, Recovery, Steps, Unit};
-use crate::model::Expected;
-use crate::platform::{BoxFuture, MaybeSend, maybe_send, seldom};
-use crate::run::{Conversation, converse};
-use crate::step::Place;
-use crate::{Answer, Message, Result, Run, ToolChoice};
-
-type Override<A> = maybe_send!(FnOnce(Unit<A>) -> Unit<A>);
-
-/// What `on_agent` works with: one conversation that its think units carry on in turn. It derefs
-/// to the run's [`Record`].
-pub struct Think<A: Definition> {
-    pub(super) steps: Steps<A>,
-    pub(crate) conversation: Conversation,
-    pub(super) recovery: Option<Arc<Recovery>>,
-    next_unit: Option<Box<Override<A>>>,
-}
+use super::definition::{Definition, Round, Steps, Think, Unit};
+use super::hook_methods::observe;
+use super::recovery::Recovery;
+use crate::conversation::{
+    After, Asking, Conversation, Exchange, TurnHooks, converse, has_mail, receive_mail,
+};
+use crate::engine::{Scope, run_step};
+use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job};
+use crate::values::{Answer, BoxFuture, Expected, MaybeSend, Message, Result, Role, ToolChoice};
 
 impl<A: Definition> Think<A> {
-    pub(crate) fn new(
-        this: Arc<A>,
-        input: Arc<A::Input>,
-        state: A::State,
-        goal: Message,
-        place: Place,
-        recovery: Option<Arc<Recovery>>,
-    ) -> Self {
-        let steps = Steps::new(this, input, state, goal, place);
-        Self { steps, conversation: Conversation::default(), recovery, next_unit: None }
-    }
-
     /// A fresh record and conversation about `goal`, inside the run of `outer`.
     pub(super) fn nested(
         outer: &Steps<A>,
-        at: Place,
+        at: Scope,
         goal: Message,
         recovery: Option<Arc<Recovery>>,
     ) -> Self {
-        let conversation = Conversation::nested(&at, vec![goal.clone()]);
-        let (this, input) = (outer.this.clone(), outer.input.clone());
-        Self { conversation, ..Self::new(this, input, A::State::default(), goal, at, recovery) }
+        let conversation = Conversation::nested(&outer.setup, vec![goal.clone()]);
+        let steps =
+            Steps { this: outer.this.clone(), record: outer.fresh(at, goal), handover: None };
+        Self { steps, conversation, recovery, next_unit: None }
     }
 
     /// Runs the model and its tools until it answers with a `T`. This is what a `#[think]` method
@@ -55,49 +34,75 @@ impl<A: Definition> Think<A> {
                 unit = change(unit);
             }
             self.brief(&unit)?;
+            let mut expected = Expected::<T>::new()?;
+            expected.format = unit.format.clone().or(expected.format);
+            self.conversation.request.output = expected.format.clone();
             if let Some(delegate) = &unit.delegate {
-                return seldom(self.hand_to(&**delegate)).await;
+                return expected.read(&Box::pin(self.hand_to(&**delegate)).await?);
             }
-            converse(&mut self.steps, &mut self.conversation, &unit, self.recovery.as_deref()).await
+            let Self { steps, conversation, recovery, .. } = self;
+            let scope = recovery
+                .as_ref()
+                .map_or_else(|| steps.scope.clone(), |it| it.listening(&steps.scope));
+            let (setup, mut answer) = (steps.setup.clone(), None);
+            let model = unit.model.as_ref().unwrap_or(&setup.config.model);
+            let asking = Asking { scope: &scope, setup: &setup, model, on_error: unit.on_error };
+            let (needs_answer, recovery) =
+                (Expected::<T>::nothing().is_none(), recovery.as_deref());
+            let mut hooks =
+                Thinking { steps, unit: &unit, recovery, needs_answer, observation: None };
+            let mut read = |text: &str| expected.read(text).map(|read| answer = Some(read));
+            converse(
+                asking,
+                conversation,
+                unit.most_turns(&setup.config),
+                Some(&mut hooks),
+                &mut read,
+            )
+            .await?;
+            Ok(answer
+                .or_else(Expected::nothing)
+                .expect("only a unit that returns `()` ends unanswered"))
         })
     }
 
-    async fn hand_to<T: Answer>(&mut self, delegate: &dyn Delegate) -> Result<T> {
-        let (expected, at, request) =
-            (Expected::<T>::new()?, self.place.child(), &self.conversation.request);
-        let conversation: String = request.messages.iter().map(Message::transcript).collect();
+    async fn hand_to(&mut self, delegate: &dyn DynDelegate) -> Result<String> {
+        let (at, Conversation { request, tools, context_len, .. }) =
+            (self.scope.child(), &self.conversation);
+        let transcript: String = request.messages.iter().map(Message::transcript).collect();
         let system = request.system().map(Message::text).unwrap_or_default();
-        let prompt = format!("{system}\n\n{conversation}").trim().to_owned();
-        let job = Job::new(at.clone(), prompt, request.tools().clone(), expected.format.clone());
-        let own = request.messages.get(at.run.template().messages.len()..).unwrap_or_default();
-        let answer = at.run(DelegationStep(delegate, job, Message::digest_all(own))).await?;
+        let prompt = format!("{system}\n\n{transcript}").trim().to_owned();
+        let job = Job::new(
+            at.clone(),
+            prompt,
+            self.setup.batch(tools.clone(), 0, None),
+            request.output.clone(),
+        );
+        let conversation = request.messages.get(*context_len..).unwrap_or_default();
+        let answer = run_step(&at, DelegationStep { delegate, job, conversation }).await?;
         self.conversation.push(Message::assistant(&answer));
-        expected.read(&answer)
+        Ok(answer)
     }
 
     /// Sets the conversation up for `unit`. Its instructions are a new message, not a new system
     /// prompt, so that the requests keep their prefix from one unit to the next.
     fn brief(&mut self, unit: &Unit<A>) -> Result<()> {
-        let (run, conversation) = (&self.steps.place.run, &mut self.conversation);
-        let mut tools = unit.pick(run.template().tools(), run.config())?;
+        let (setup, conversation) = (&self.steps.setup, &mut self.conversation);
+        let mut tools = unit.pick(&setup.tools, &setup.config)?;
         if let (Some(recovery), None) = (&self.recovery, &unit.delegate) {
             tools = tools.with(recovery.tools.clone());
         }
         conversation.use_prompt(unit.system.as_deref(), tools);
-        if run.template().tool_choice != ToolChoice::None
+        if setup.template.tool_choice != ToolChoice::None
             && conversation.request.tool_choice == ToolChoice::None
         {
             conversation.request.tool_choice = ToolChoice::Auto;
         }
         conversation.settle();
-        let is_answered = conversation
-            .messages()
-            .last()
-            .is_some_and(|last| last.role() == crate::Role::Assistant);
-        match unit.instructions.clone()?.trim() {
-            "" if is_answered => conversation.push(Message::user("Continue.")),
-            "" => {}
-            instructions => conversation.push(Message::user(instructions)),
+        let is_answered =
+            conversation.messages().last().is_some_and(|last| last.role() == Role::Assistant);
+        if let Some(message) = unit.message()?.or(is_answered.then(|| "Continue.".into())) {
+            conversation.push(message);
         }
         Ok(())
     }
@@ -110,13 +115,6 @@ impl<A: Definition> Think<A> {
     ) -> &mut Self {
         self.next_unit = Some(Box::new(change));
         self
-    }
-
-    /// Lets another agent do the work, as a part of this run: its events are nested in this run's,
-    /// its usage is added, this run's guards and approver apply to it, and it is cancelled with
-    /// this run. In a recovery it gets `resolve_step` and `give_up` too.
-    pub async fn delegate<B: Definition>(&mut self, run: Run<B>) -> Result<B::Output> {
-        run.nest(self.steps.place.child(), self.recovery.clone()).await
     }
 
     /// Adds a message to the conversation, for the units that follow.
@@ -150,16 +148,59 @@ impl<A: Definition> Think<A> {
     }
 }
 
-impl<A: Definition> Deref for Think<A> {
-    type Target = Record<A>;
-
-    fn deref(&self) -> &Record<A> {
-        &self.steps
-    }
+/// What one think unit attaches to the loop.
+struct Thinking<'a, A: Definition> {
+    steps: &'a mut Steps<A>,
+    unit: &'a Unit<A>,
+    recovery: Option<&'a Recovery>,
+    needs_answer: bool,
+    observation: Option<String>,
 }
 
-impl<A: Definition> DerefMut for Think<A> {
-    fn deref_mut(&mut self) -> &mut Record<A> {
-        &mut self.steps
+impl<A: Definition> TurnHooks for Thinking<'_, A> {
+    fn before_turn<'a>(
+        &'a mut self,
+        turn: u32,
+        conversation: &'a mut Conversation,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            receive_mail(&self.steps.scope, turn, conversation).await?;
+            self.observation = observe(self.steps).await;
+            if let Some(observation) = &self.observation {
+                conversation.push(Message::user(format!("Observation:\n{observation}")));
+            }
+            Ok(())
+        })
+    }
+
+    fn around_calls(&mut self) -> Option<&mut dyn ActionHooks> {
+        A::HAS_ACTION_HOOKS.then_some(self.steps)
+    }
+
+    fn after_turn<'a>(
+        &'a mut self,
+        exchange: Exchange,
+        conversation: &'a mut Conversation,
+    ) -> BoxFuture<'a, After> {
+        let Exchange { next_turn, reply: thought, results } = exchange;
+        let has_called = results.is_some();
+        self.steps.rounds.push(Round { observation: self.observation.take(), thought, results });
+        Box::pin(async move {
+            match (self.recovery, &self.unit.until, next_turn) {
+                (_, _, Some(turn)) if !has_called && has_mail(&self.steps.scope, turn).await => {
+                    return After::AskAgain;
+                }
+                // A recovery must stay free to call `resolve_step`, so `until` does not apply to it.
+                (Some(recovery), ..) => recovery.end_if_decided().await,
+                (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {
+                    match self.needs_answer {
+                        true => conversation.request.tool_choice = ToolChoice::None,
+                        false => return After::End,
+                    }
+                }
+                _ => {}
+            }
+            After::AsUsual
+        })
     }
 }

@@ -4,50 +4,22 @@ use std::fmt::Write;
 
 use serde::Serialize;
 
-use super::{Config, Definition, Delegate, Record};
-use crate::platform::{MaybeSend, MaybeSync, maybe_sync};
-use crate::{Error, ErrorKind, Model, OutputFormat, Result, ToolOutput, ToolSet};
-
-/// What a think unit does when a request to the model fails for a reason that may pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnError {
-    /// Returns the error.
-    #[default]
-    Raise,
-    /// Spends the attempt, and goes on to the next.
-    Ignore,
-    /// Asks again up to this many times without spending the attempt, then returns the error.
-    Retry(u32),
-}
-
-type Until<A> = maybe_sync!(Fn(&A, &Record<A>) -> bool);
-
-/// A think unit's settings. `#[think]` builds one from its method; build your own for
-/// [`Think::think`](crate::Think::think).
-#[must_use]
-pub struct Unit<A: Definition> {
-    pub(super) instructions: Result<String>,
-    pub(super) system: Option<String>,
-    max_attempts: Option<u32>,
-    tools: Option<Vec<String>>,
-    pub(crate) model: Option<Model>,
-    pub(super) delegate: Option<Box<dyn Delegate>>,
-    pub(crate) until: Option<Box<Until<A>>>,
-    pub(crate) on_error: OnError,
-    /// A schema that is known only at run time, in place of the answer type's.
-    pub(crate) format: Option<OutputFormat>,
-    /// False for `llm`, which has no rounds, no action hooks and no mail.
-    pub(crate) is_thinking: bool,
-}
+use super::definition::{Definition, Record, Unit};
+use crate::conversation::{Config, OnError};
+use crate::steps::{Delegate, ToolSet};
+use crate::values::{
+    Error, ErrorKind, Fingerprint, MaybeSend, MaybeSync, Message, Model, Result, ToolOutput,
+};
 
 impl<A: Definition> Unit<A> {
     /// A unit whose instructions join the conversation as a user message, unless they are empty.
     pub fn new(instructions: impl Into<String>) -> Self {
-        let (system, max_attempts, tools, model, delegate, until, on_error) = Default::default();
-        let instructions = Ok(instructions.into());
+        let (system, max_attempts, tools, model, delegate, until, on_error, format) =
+            Default::default();
+        let (instructions, inputs) = (instructions.into(), Ok(Vec::new()));
         Self {
             instructions,
+            inputs,
             system,
             max_attempts,
             tools,
@@ -55,20 +27,15 @@ impl<A: Definition> Unit<A> {
             delegate,
             until,
             on_error,
-            format: None,
-            is_thinking: true,
+            format,
         }
-    }
-
-    pub(super) fn for_llm() -> Self {
-        Self { is_thinking: false, ..Self::new("") }
     }
 
     /// Adds a named value to the instructions.
     pub fn input(mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Self {
-        self.instructions = self.instructions.and_then(|mut text| {
-            let _ = write!(text, "\n\n{name}: {}", ToolOutput::json(value)?);
-            Ok(text)
+        self.inputs = self.inputs.and_then(|mut inputs| {
+            inputs.push((name.into(), ToolOutput::json(value)?));
+            Ok(inputs)
         });
         self
     }
@@ -113,7 +80,27 @@ impl<A: Definition> Unit<A> {
         Self { on_error, ..self }
     }
 
-    pub(crate) fn most_turns(&self, config: &Config) -> u32 {
+    /// The instructions and inputs, unless there are none.
+    pub(super) fn message(&self) -> Result<Option<Message>> {
+        let (mut text, mut identity) =
+            (self.instructions.clone(), Fingerprint::of(&self.instructions));
+        let inputs = self.inputs.as_ref().map_err(Error::clone)?;
+        for (name, value) in inputs {
+            let _ = write!(text, "\n\n{name}: {value}");
+            // A map or a set is written in another order in each attempt.
+            identity = Fingerprint::of(&(
+                identity,
+                name,
+                Fingerprint::of_meaning(&value.parse().unwrap_or_default()),
+            ));
+        }
+        let text = Some(text.trim()).filter(|text| !text.is_empty());
+        Ok(text.map(|text| {
+            if inputs.is_empty() { Message::user(text) } else { Message::known_by(identity, text) }
+        }))
+    }
+
+    pub(super) fn most_turns(&self, config: &Config) -> u32 {
         self.max_attempts
             .into_iter()
             .chain(config.max_turns)

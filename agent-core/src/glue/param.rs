@@ -11,8 +11,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::platform::MaybeSend;
-use crate::schema::{self, SchemaFn};
+use crate::values::{MaybeSend, Result, SchemaFn, schema};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tool's argument",
@@ -130,7 +129,7 @@ impl<T> Param<T> {
                 Bound::Unbounded => return None,
             };
             // JSON has no infinity, and every number lies within it.
-            Some((keyword, super::as_written(limit).filter(Value::is_number)?))
+            Some((keyword, as_written(limit).filter(Value::is_number)?))
         }));
         self
     }
@@ -159,6 +158,11 @@ impl<T> Param<T> {
         self.described.keywords.push(("pattern", pattern.into()));
         self
     }
+}
+
+/// The value by way of its text, since `to_value` widens `0.1_f32` to 0.10000000149.
+pub(super) fn as_written(value: &impl serde::Serialize) -> Option<Value> {
+    serde_json::from_str(&serde_json::to_string(value).ok()?).ok()
 }
 
 /// A call's arguments, which already match the schema.

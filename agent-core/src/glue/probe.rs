@@ -13,9 +13,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::BoxError;
-use crate::schema::{self, SchemaFn};
-use crate::{Error, Message, Result, ToolOutput};
+use super::param::as_written;
+use crate::values::{BoxError, Error, Message, Result, SchemaFn, ToolOutput, schema};
 
 pub struct Probe<T: ?Sized>(PhantomData<T>);
 
@@ -87,7 +86,7 @@ impl<T: Into<Message>> Probe<T> {
 
 impl<T: Serialize> Probe<T> {
     pub fn json(&self, value: &T) -> Option<Value> {
-        super::as_written(value)
+        as_written(value)
     }
 
     pub fn text(&self, value: &T) -> Option<String> {

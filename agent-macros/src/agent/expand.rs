@@ -15,15 +15,14 @@ impl Agent {
         let Self { block, tools, bodies, .. } = self;
         let (ty, (generics, _, bounds)) =
             (&block.item.self_ty, block.item.generics.split_for_impl());
-        let owns =
-            |tool: &dyn ToTokens| glue!(impl #generics #amphi::ToolOf<#ty> for #tool #bounds {});
+        let owns = |tool: &dyn ToTokens| glue!(impl #generics #amphi::glue::ToolOf<#ty> for #tool #bounds {});
         let structs = tools.methods.iter().map(|tool| tool.items(owns(&tool.args), amphi));
         let listed = tools.listed.iter().map(|path| owns(path));
         let mut markers = Vec::new();
         markers.extend(
-            (bodies.on_agent.is_some() || self.has_mistake).then(|| glue!(#amphi::HasAgent)),
+            (bodies.on_agent.is_some() || self.has_mistake).then(|| glue!(#amphi::glue::HasAgent)),
         );
-        markers.extend((bodies.channels.len() < 2).then(|| glue!(#amphi::HasDefaultChannel)));
+        markers.extend((bodies.channels.len() < 2).then(|| glue!(#amphi::glue::HasDefaultChannel)));
         let markers = markers.into_iter().map(|marker| block.header(marker));
 
         // A conditional method may have a twin of the same name.
@@ -48,7 +47,7 @@ impl Agent {
         let channels = self.bodies.channels.iter().map(|Method { ident, conditions, .. }| {
             let name = ident.unraw().to_string();
             let (constant, about) = (Ident::new(&name.to_uppercase(), ident.span()), format!("The `{name}` channel, for `human_on`."));
-            glue!(#(#conditions)* #[doc = #about] pub const #constant: #amphi::Channel<Self> = #amphi::Channel::new(#name);)
+            glue!(#(#conditions)* #[doc = #about] pub const #constant: #amphi::body::Channel<Self> = #amphi::body::Channel::new(#name);)
         });
         let into_agent = Ident::new("into_agent", self.block.name.span());
         glue! {
@@ -79,7 +78,8 @@ impl Agent {
             tools.request_human.as_ref().map(|_| glue!(#amphi::glue::request_human(owner))),
         );
         let tools = methods::tools_function(&listed, &tools.methods, amphi);
-        let has_before_action = self.bodies.before_action.is_some();
+        let has_action_hooks =
+            self.bodies.before_action.is_some() || self.bodies.after_action.is_some();
         let span = near(&input);
         let at_input = amphi.at(span);
         let message =
@@ -90,9 +90,9 @@ impl Agent {
                 type Output = #output;
                 type State = #state;
                 type Argument = #input;
-                const HAS_BEFORE_ACTION: bool = #has_before_action;
+                const HAS_ACTION_HOOKS: bool = #has_action_hooks;
 
-                fn outline() -> #amphi::Outline { #outline }
+                fn outline() -> #amphi::body::Outline { #outline }
                 fn input_message(input: &Self::Input) -> #amphi::Message { #message }
                 fn answer_text(output: &Self::Output) -> ::core::option::Option<::std::string::String> {
                     #amphi::glue::Probe::of(output).text(output)
@@ -129,7 +129,7 @@ impl Agent {
             quote!(#(#conditions)* #name)
         });
         glue! {
-            let mut outline = #amphi::Outline::PLAIN;
+            let mut outline = #amphi::body::Outline::PLAIN;
             outline.name = #name;
             outline.has_agent = #has_agent;
             outline.has_workflow = #has_workflow;
@@ -188,8 +188,8 @@ impl Agent {
         add(
             &bodies.before_action,
             glue!(before_action_hook),
-            glue!(#steps, call: &'__a mut ::std::sync::Arc<#call>),
-            glue!(steps, ::std::sync::Arc::make_mut(call)),
+            glue!(#steps, call: &'__a mut #call),
+            glue!(steps, call),
             glue!(#option<#amphi::ToolOutput>),
         );
         add(

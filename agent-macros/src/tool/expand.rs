@@ -176,7 +176,8 @@ impl Tool {
         if self.is_async {
             quote_spanned!(span=> #amphi::glue::boxed(async move { #body }))
         } else {
-            quote_spanned!(span=> #amphi::glue::on_worker_thread(move || #body))
+            let context = glue!(::core::clone::Clone::clone(&context));
+            quote_spanned!(span=> #amphi::glue::on_worker_thread(#context, move || #body))
         }
     }
 }

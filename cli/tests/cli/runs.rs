@@ -18,7 +18,7 @@ async fn pay(to: &str) -> String {
 /// Begin, and be cut off.
 #[tool]
 async fn send(cx: &ToolContext) -> u32 {
-    cx.handle().cancel("cut off");
+    cx.progress("begun").await;
     std::future::pending().await
 }
 
@@ -87,15 +87,14 @@ async fn an_id_is_needed_only_among_several_approvals() {
 }
 
 #[tokio::test]
-async fn the_wait_of_a_cancelled_run_is_answered_only_by_name() {
+async fn the_wait_of_a_cancelled_run_is_closed() {
     let folder = Folder::new();
     let wait = folder.paying("Ann").await;
     let resumed = folder.agent("done".into()).resume(wait.run);
     resumed.handle().cancel("not now");
     resumed.await.unwrap_err();
     assert_has(folder.runs(1, &["approve"]), "no approval waits");
-    assert_has(folder.runs(0, &["approve", &wait.id]), "Ann");
-    assert_eq!(folder.resume(wait.run).await, "paid Ann");
+    assert_has(folder.runs(1, &["approve", &wait.id]), "no approval waits");
 }
 
 #[tokio::test]
@@ -107,7 +106,10 @@ async fn a_question_is_answered_and_an_unknown_outcome_settled() {
     assert_eq!(interview.resume(asked).await.unwrap().output, "-3");
 
     let (agent, id) = (folder.agent(Reply::call("send", json!({}))), RunId::random());
-    agent.run("Send.").with_id(id).await.unwrap_err();
+    let mut events = agent.run("Send.").with_id(id).stream();
+    while !matches!(events.next().await.unwrap(), Event::ToolProgress { .. }) {}
+    drop(events);
+    while !folder.1.run(id).await.unwrap().unwrap().status.is_due() {}
     let wait = agent.resume(id).await.unwrap_err().waits()[0].id.clone();
     assert_has(folder.runs(0, &["show"]), &format!("idempotency key {id}:1"));
     folder.runs(2, &["settle", &wait]);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use amphi_core::hook::Protected;
 use amphi_core::{Action, Error, ErrorKind, Guard, Result, RunContext, ToolCall, ToolSet, Verdict};
 use serde_json::Value;
 
@@ -20,6 +21,7 @@ pub struct ActionSet {
     /// The contracts that list each name, which is in lower case so that slips can be explained.
     listings: HashMap<String, Vec<usize>>,
     targets: BTreeMap<String, String>,
+    _protected: Protected,
 }
 
 /// Leave for one call.
@@ -42,7 +44,8 @@ impl ActionSet {
                 listings.entry(tool.to_ascii_lowercase()).or_default().push(position);
             }
         }
-        Self { book, gate, listings, targets: BTreeMap::new() }
+        let _protected = Protected::new(book.path().map(PathBuf::from));
+        Self { book, gate, listings, targets: BTreeMap::new(), _protected }
     }
 
     /// Says that `argument` names what `tool` acts on. Only the contract of exactly that name can
@@ -151,10 +154,6 @@ impl Permit {
 }
 
 impl Guard for ActionSet {
-    fn own_paths(&self) -> Vec<PathBuf> {
-        self.book.path().into_iter().map(PathBuf::from).collect()
-    }
-
     async fn check(&self, _: &RunContext, action: &Action) -> Result<Verdict> {
         Ok(self.judge_action(action).map_or_else(Verdict::Refuse, |permit| permit.verdict()))
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use amphi_core::hook::Protected;
 use amphi_core::{
     Action, Error, ErrorKind, Guard, Result, RunContext, StepPath, ToolOutput, Verdict,
 };
@@ -32,6 +33,7 @@ struct Parts {
     ledger: Ledger,
     period: Arc<dyn Fn() -> Result<Period> + Send + Sync>,
     listeners: Vec<Arc<Listener>>,
+    _protected: Protected,
 }
 
 impl Bounds {
@@ -43,7 +45,16 @@ impl Bounds {
     /// Bounds that allow any of the agent's tools, within the envelope.
     pub fn without_contracts(envelope: Envelope, ledger: Ledger) -> Self {
         let period = Arc::new(|| Ok(Period::today()));
-        Self(Arc::new(Parts { actions: None, envelope, ledger, period, listeners: Vec::new() }))
+        let _protected =
+            Protected::new([ledger.folder(), envelope.kill_switch()].map(PathBuf::from));
+        Self(Arc::new(Parts {
+            actions: None,
+            envelope,
+            ledger,
+            period,
+            listeners: Vec::new(),
+            _protected,
+        }))
     }
 
     /// Asks `current` for the period of each call.
@@ -186,12 +197,6 @@ impl Parts {
 }
 
 impl Guard for Bounds {
-    fn own_paths(&self) -> Vec<PathBuf> {
-        let Parts { actions, envelope, ledger, .. } = &*self.0;
-        let own = [ledger.folder(), envelope.kill_switch()].map(PathBuf::from);
-        actions.iter().flat_map(ActionSet::own_paths).chain(own).collect()
-    }
-
     async fn check(&self, cx: &RunContext, action: &Action) -> Result<Verdict> {
         let mut progress = self.progress(cx, action).await;
         if !progress.reach(Stage::Checked) {
@@ -208,7 +213,9 @@ impl Guard for Bounds {
         }
 
         let (period, intent) = ((self.0.period)()?, progress.record(cx, action));
-        if let Verdict::Ask(why) = &verdict {
+        if let Verdict::Ask(why) = &verdict
+            && !action.was_asked
+        {
             self.publish(period.clone(), intent.with(Status::Proposed, why)).await?;
         }
         // Nobody should be asked to approve what would then be halted.

@@ -4,13 +4,11 @@
 //! runs beside the handler, which only ever asks for the next batch of writes. A replay gives those
 //! batches back without the agent, and the agent then resumes from them as from any journal.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use amphi_core::platform::BoxFuture;
+use amphi_core::journal::{Ending, Entries, Entry};
 use amphi_core::{
-    Claim, Ending, Entries, Entry, Error, Journal, MemoryStore, Result, RunId, Session,
-    SessionStore, StepPath, Wait,
+    Claim, Error, Journal, MemoryStore, Result, RunId, Session, SessionStore, StepPath, Wait,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,23 +52,25 @@ pub struct Relay {
 }
 
 #[derive(Clone)]
-struct Writer(mpsc::UnboundedSender<Write>);
+pub struct Writer(mpsc::UnboundedSender<Write>);
 
 impl Journal for Relay {
-    fn claim(&self, _: RunId) -> BoxFuture<'_, Result<(Arc<dyn Claim>, Entries)>> {
-        Box::pin(async { Ok((Arc::new(self.writer.clone()) as _, self.entries.clone())) })
+    type Claim = Writer;
+
+    async fn claim(&self, _: RunId) -> Result<(Writer, Entries)> {
+        Ok((self.writer.clone(), self.entries.clone()))
     }
 }
 
 impl Claim for Writer {
-    fn record(&self, path: StepPath, entry: Entry) -> BoxFuture<'_, Result<()>> {
+    async fn record(&self, path: StepPath, entry: Entry) -> Result<()> {
         let (stored, receipt) = oneshot::channel();
         let _ = self.0.send((path, entry, stored));
-        Box::pin(async { receipt.await.map_err(|_| Error::other("Restate took the run away")) })
+        receipt.await.map_err(|_| Error::other("Restate took the run away"))
     }
 
-    fn release(&self, _: Ending) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async { Ok(()) })
+    async fn release(&self, _: Ending) -> Result<()> {
+        Ok(())
     }
 }
 

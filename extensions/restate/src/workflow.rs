@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amphi_core::{Entries, Entry, ErrorKind, Resolution, RunId, Session, Wait};
+use amphi_core::journal::{Entries, Entry};
+use amphi_core::{ErrorKind, Resolution, RunId, Session, Wait};
 use restate_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

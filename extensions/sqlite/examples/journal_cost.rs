@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use amphi_core::prelude::*;
 use amphi_core::serde_json::json;
-use amphi_core::{Deltas, MemoryJournal, Provider, Request, Response, Result, RunId, ToolCall};
+use amphi_core::{Deltas, Provider, Request, Response, Result, RunId, ToolCall};
 use amphi_sqlite::Store;
+use amphi_store::MemoryJournal;
 
 /// Do nothing, in a way that must not be repeated.
 #[tool]

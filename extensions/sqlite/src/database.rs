@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
+use amphi_core::hook::Protected;
 use amphi_core::{Error, ErrorKind, Result};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use crate::Attempt;
 use crate::owners::{self, Owners};
+use crate::session_cache::SessionCache;
+use crate::session_locks::FileLocks;
 
 /// Keeps one commit from holding the file for long.
 const MOST_JOBS: usize = 256;
@@ -29,6 +32,9 @@ struct Job {
 pub struct Database {
     pub path: PathBuf,
     pub owners: Arc<Owners>,
+    pub session_locks: FileLocks,
+    pub session_cache: Arc<SessionCache>,
+    _protected: Protected,
     worker: Option<(Sender<Job>, JoinHandle<()>)>,
 }
 
@@ -38,7 +44,18 @@ impl Database {
         let thread = std::thread::Builder::new().name("amphi-sqlite".into());
         let thread = thread.spawn(move || serve(&db, &queue))?;
         let owners = Arc::new(Owners::new(crate::beside(&path, owners::SUFFIX)));
-        Ok(Self { path, owners, worker: Some((jobs, thread)) })
+        let session_locks = FileLocks::new(crate::beside(&path, owners::SUFFIX).join("sessions"));
+        let ends = ["", "-wal", "-shm", "-journal", owners::SUFFIX];
+        let (session_cache, _protected) =
+            (Arc::default(), Protected::new(ends.map(|end| crate::beside(&path, end))));
+        Ok(Self {
+            path,
+            owners,
+            session_locks,
+            session_cache,
+            _protected,
+            worker: Some((jobs, thread)),
+        })
     }
 
     pub fn read<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>

@@ -1,50 +1,40 @@
 //! Claiming a run, and writing its steps.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use amphi_core::platform::BoxFuture;
-use amphi_core::{
-    Claim, Ending, Entries, Entry, Error, ErrorKind, Journal, Result, RunId, Stage, StepKind,
-    StepPath,
-};
+use amphi_core::journal::{Ending, Entries, Entry, Stage, StepKind};
+use amphi_core::{Claim, Error, ErrorKind, Journal, Result, RunId, StepPath};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::{Attempt, Store, now};
 
 impl Journal for Store {
-    fn own_paths(&self) -> Vec<PathBuf> {
-        self.files()
-    }
+    type Claim = Hold;
 
-    fn claim(&self, run: RunId) -> BoxFuture<'_, Result<(Arc<dyn Claim>, Entries)>> {
-        Box::pin(async move {
-            let (id, token) = (run.to_string(), RunId::random().to_string());
-            let owners = self.0.owners.clone();
-            owners.claims().insert(token.clone());
-            // Made first, so that the run is freed even if this future is dropped.
-            let claim = Hold { store: self.clone(), id: id.clone(), token: token.clone() };
-            let rows = self.0.write(move |db| {
-                let held = db
-                    .prepare_cached("SELECT owner, claim FROM runs WHERE id = ?")?
-                    .query_row([&id], |row| row.try_into())
-                    .optional()?;
-                let (owner, other) = held.unwrap_or_default();
-                if owners.is_alive(owner, other)? {
-                    let why = format!("run {id} is under way in another task or process");
-                    return Err(Error::new(ErrorKind::Conflict, why).into());
-                }
-                db.prepare_cached(
-                    "INSERT INTO runs (id, status, started_ms, updated_ms, owner, claim)
+    async fn claim(&self, run: RunId) -> Result<(Hold, Entries)> {
+        let (id, token) = (run.to_string(), RunId::random().to_string());
+        let owners = self.0.owners.clone();
+        owners.claims().insert(token.clone());
+        // Made first, so that the run is freed even if this future is dropped.
+        let claim = Hold { store: self.clone(), id: id.clone(), token: token.clone() };
+        let rows = self.0.write(move |db| {
+            let held = db
+                .prepare_cached("SELECT owner, claim FROM runs WHERE id = ?")?
+                .query_row([&id], |row| row.try_into())
+                .optional()?;
+            let (owner, other) = held.unwrap_or_default();
+            if owners.is_alive(owner, other)? {
+                let why = format!("run {id} is under way in another task or process");
+                return Err(Error::new(ErrorKind::Conflict, why).into());
+            }
+            db.prepare_cached(
+                "INSERT INTO runs (id, status, started_ms, updated_ms, owner, claim)
                      VALUES (?1, 'running', ?2, ?2, ?3, ?4)
                      ON CONFLICT (id) DO UPDATE SET owner = ?3, claim = ?4",
-                )?
-                .execute(params![id, now(), owners.join()?, token])?;
-                rows_of(db, &id)
-            });
-            let entries = decode(run, rows.await?)?;
-            Ok((Arc::new(claim) as Arc<dyn Claim>, entries))
-        })
+            )?
+            .execute(params![id, now(), owners.join()?, token])?;
+            rows_of(db, &id)
+        });
+        let entries = decode(run, rows.await?)?;
+        Ok((claim, entries))
     }
 }
 
@@ -69,7 +59,8 @@ pub fn decode(run: RunId, rows: Vec<(String, String)>) -> Result<Entries> {
     rows.into_iter().map(decode).collect()
 }
 
-struct Hold {
+/// The right to write one run of a [`Store`].
+pub struct Hold {
     store: Store,
     id: String,
     token: String,
@@ -115,9 +106,9 @@ impl Hold {
 }
 
 impl Claim for Hold {
-    fn record(&self, path: StepPath, entry: Entry) -> BoxFuture<'_, Result<()>> {
+    fn record(&self, path: StepPath, entry: Entry) -> impl Future<Output = Result<()>> {
         let (id, token) = (self.id.clone(), self.token.clone());
-        Box::pin(self.store.0.write(move |db| {
+        self.store.0.write(move |db| {
             let key: Option<i64> = db
                 .prepare_cached(
                     "UPDATE runs SET status = 'running', detail = NULL, updated_ms = ?
@@ -133,7 +124,8 @@ impl Claim for Hold {
                  ON CONFLICT (run, path) DO UPDATE SET wait = ?3, entry = ?4",
             )?
             .execute(params![key, path, wait, json])?;
-            if matches!(entry.stage, Stage::Finished(_)) && entry.signature.kind != StepKind::Agent
+            if matches!(entry.stage, Stage::Finished(_) | Stage::Abandoned)
+                && entry.signature.kind != StepKind::Agent
             {
                 // A step can end without the answer that it waited for, as when a guard now refuses it.
                 db.prepare_cached(
@@ -143,16 +135,13 @@ impl Claim for Hold {
                 .execute(params![key, path.trim_end_matches(']')])?;
             }
             Ok(())
-        }))
+        })
     }
 
-    fn release(&self, ending: Ending) -> BoxFuture<'_, Result<()>> {
-        let freed = self.free(ending);
-        Box::pin(async move {
-            let freed = freed.await;
-            self.give_up();
-            freed
-        })
+    async fn release(&self, ending: Ending) -> Result<()> {
+        let freed = self.free(ending).await;
+        self.give_up();
+        freed
     }
 }
 

@@ -20,6 +20,8 @@ mod file;
 mod journal;
 mod owners;
 mod runs;
+mod session_cache;
+mod session_locks;
 mod sessions;
 
 use std::fmt;
@@ -27,12 +29,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use amphi_core::{Error, ErrorKind, Result};
+pub use amphi_store::{RunInfo, Status};
 
 use crate::database::Database;
-pub use crate::runs::{RunInfo, Status};
+pub use crate::journal::Hold;
 
-/// One file of runs and sessions. It is a [`Journal`](amphi_core::Journal) and a
-/// [`SessionStore`](amphi_core::SessionStore), and any number of processes on one machine may have
+/// One file of runs and sessions. It is a whole [`Store`](amphi_store::Store), and any number of processes on one machine may have
 /// it open. Clones are cheap.
 #[derive(Clone)]
 pub struct Store(Arc<Database>);
@@ -57,10 +59,6 @@ impl Store {
     /// The file's full path.
     pub fn path(&self) -> &Path {
         &self.0.path
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        ["", "-wal", "-shm", "-journal", owners::SUFFIX].map(|end| beside(self.path(), end)).into()
     }
 }
 

@@ -1,75 +1,39 @@
 //! Looking at runs, answering them and clearing them away, from any process.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::time::Duration;
 
-use amphi_core::{Entries, Entry, Error, ErrorKind, Message, Resolution, Result, RunId, Wait};
+use amphi_core::journal::{Entries, Entry};
+use amphi_core::{Error, ErrorKind, Resolution, Result, RunId, Wait};
+use amphi_store::{RunFilter, RunInfo, Status};
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::Serialize;
 
 use crate::journal::{decode, rows_of};
 use crate::{Attempt, Store, now};
 
-/// A run in a [`Store`].
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct RunInfo {
-    /// What to give [`Agent::resume`](amphi_core::Agent::resume).
-    pub id: RunId,
-    /// The agent's name.
-    pub agent: String,
-    /// The input, as a message.
-    pub input: Message,
-    /// The id of its session.
-    pub session: Option<String>,
-    /// Where it stands.
-    pub status: Status,
-    /// The answer, the error or the reason for cancelling.
-    pub detail: Option<String>,
-    /// What it waits for.
-    pub waits: Vec<Wait>,
-    /// When it began, in milliseconds since the Unix epoch.
-    pub started_ms: u64,
-    /// When it last changed.
-    pub updated_ms: u64,
-}
-
-/// Where a run stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Status {
-    /// A live process has it.
-    Running,
-    /// It is suspended until a person answers.
-    Waiting,
-    /// It has its answers, and can be resumed.
-    Ready,
-    /// Its process died or dropped it. It can be resumed.
-    Interrupted,
-    /// It ended with an answer.
-    Done,
-    /// It ended with an error. A resume tries the last step again, where that is safe.
-    Failed,
-    /// It was cancelled.
-    Cancelled,
-}
-
-impl Status {
-    /// Whether the run only needs a process to [resume](amphi_core::Agent::resume) it.
-    pub fn is_due(self) -> bool {
-        matches!(self, Self::Ready | Self::Interrupted)
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 const UNFINISHED: &str = "status IN ('running', 'suspended')";
+
+impl amphi_store::Store for Store {
+    async fn list_runs(&self, filter: RunFilter) -> Result<Vec<RunInfo>> {
+        let id = filter.id.map_or("true".into(), |id| format!("id = '{id}'"));
+        let status = if filter.only_unfinished { UNFINISHED } else { "true" };
+        let mut runs = self.select(format!("{id} AND {status}")).await?;
+        runs.retain(|run| filter.matches(run));
+        Ok(runs)
+    }
+
+    async fn steps_of(&self, run: RunId) -> Result<Entries> {
+        self.steps(run).await
+    }
+
+    async fn resolve_wait(&self, id: &str, resolution: Resolution) -> Result<Wait> {
+        self.resolve(id, resolution).await
+    }
+
+    async fn remove_run(&self, run: RunId) -> Result<bool> {
+        self.remove(run).await
+    }
+}
 
 impl Store {
     /// Every run, oldest first.
@@ -105,7 +69,7 @@ impl Store {
         let (id, resolution) = (id.to_owned(), resolution.into());
         let resolved = self.0.write(move |db| {
             let open = "SELECT key, entry FROM steps JOIN runs ON run = key
-                        WHERE wait = ? AND status != 'done'";
+                        WHERE wait = ? AND status NOT IN ('done', 'cancelled')";
             let found = db.query_row(open, [&id], |row| row.try_into()).optional()?;
             let (run, entry): (i64, String) = found.ok_or_else(|| Wait::not_open(&id))?;
             let mut entry: Entry = serde_json::from_str(&entry)?;
@@ -163,7 +127,8 @@ impl Store {
         let owners = self.0.owners.clone();
         let selected = self.0.read(move |db| {
             let mut open: HashMap<RunId, Vec<Wait>> = HashMap::new();
-            for wait in waits(db, &format!("status != 'done' AND {condition}"))? {
+            for wait in waits(db, &format!("status NOT IN ('done', 'cancelled') AND {condition}"))?
+            {
                 open.entry(wait.run).or_default().push(wait);
             }
             let mut select = db.prepare(&format!(
@@ -185,18 +150,11 @@ impl Store {
                     _ => Status::Interrupted,
                 };
                 let entry: Entry = serde_json::from_str(row.get_ref("entry")?.as_str()?)?;
-                let start = entry.start().ok_or_else(|| format!("run {id} cannot be read"))?;
-                runs.push(RunInfo {
-                    id,
-                    agent: entry.signature.name,
-                    input: start.input,
-                    session: start.session,
-                    status,
-                    detail: row.get("detail")?,
-                    waits,
-                    started_ms: row.get::<_, i64>("started_ms")?.cast_unsigned(),
-                    updated_ms: row.get::<_, i64>("updated_ms")?.cast_unsigned(),
-                });
+                let mut run = RunInfo::new(id, &entry, status)?;
+                (run.detail, run.waits) = (row.get("detail")?, waits);
+                run.started_ms = row.get::<_, i64>("started_ms")?.cast_unsigned();
+                run.updated_ms = row.get::<_, i64>("updated_ms")?.cast_unsigned();
+                runs.push(run);
             }
             Ok(runs)
         });

@@ -121,6 +121,7 @@ impl Spans {
                 self.end(at, Status::Done);
             }
             Event::RunCancelled { .. } => self.end(at, Status::Cancelled),
+            Event::RunInterrupted { .. } => self.end(at, Status::Unfinished),
             Event::RunSuspended { .. } => self.end(at, Status::Suspended),
             // The attempt that they happened in has reported them.
             Event::ToolFailed { meta, .. } | Event::Transition { meta, .. } if meta.replayed => {}

@@ -47,6 +47,10 @@ impl Translator {
                 waits.iter().for_each(|wait| self.wait(wait));
                 self.end(at, Kind::Agent, Ending::new(Status::Suspended, ""));
             }
+            Event::RunInterrupted { .. } => {
+                self.note(at, "interrupted", "the run was dropped, and can be resumed");
+                self.end(at, Kind::Agent, Ending::new(Status::Unfinished, ""));
+            }
             Event::AgentFinished { result, .. } => self.end(at, Kind::Agent, Ending::of(result)),
             &Event::Transition { from, to, .. } => {
                 self.push(at, Change::Transition { from, to });

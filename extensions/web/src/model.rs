@@ -1,8 +1,9 @@
 //! A model that the page implements.
 
+use amphi_core::provider::WireKey;
 use amphi_core::{
     Delta, Deltas, Effort, Error, Message, Provider, Purpose, Request, Response, Result,
-    ToolChoice, ToolSpec, WireKey,
+    ToolChoice, ToolSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,7 +37,7 @@ pub fn encode_request(request: &Request, system: &str) -> Result<String> {
     let format = request.output.as_ref();
     let rest = encode(&RequestView {
         system,
-        tools: request.tools().iter().map(|tool| tool.spec()).collect(),
+        tools: request.tools().iter().collect(),
         tool_choice: &request.tool_choice,
         response_format: format.map(|it| FormatView { name: it.name(), schema: it.schema() }),
         effort: request.effort,

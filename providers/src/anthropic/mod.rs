@@ -3,7 +3,8 @@
 mod decode;
 mod rules;
 
-use amphi_core::{Effort, Message, OutputFormat, Part, Request, Result, Role, ToolChoice, WireKey};
+use amphi_core::provider::WireKey;
+use amphi_core::{Effort, Message, OutputFormat, Part, Request, Result, Role, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;

@@ -3,7 +3,6 @@
 // `fetch` takes a body whole.
 #![cfg_attr(target_family = "wasm", allow(dead_code))]
 
-use amphi_core::{Encoded, WireCache, WireKey};
 use bytes::Bytes;
 
 /// A chunk of this size is sent as it is. Copying smaller ones together costs less than writing each.
@@ -11,7 +10,7 @@ const BLOCK_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub(crate) struct Body {
-    chunks: Vec<Encoded>,
+    chunks: Vec<Bytes>,
     sent: usize,
     remaining: usize,
     /// Whether a list is open and has no item yet.
@@ -23,12 +22,9 @@ impl Body {
         Self { chunks: Vec::with_capacity(chunks), ..Self::default() }
     }
 
-    pub fn push(&mut self, chunk: impl Into<Encoded>) {
-        let chunk = chunk.into();
+    pub fn push(&mut self, chunk: Bytes) {
         self.remaining += chunk.len();
-        if !self.chunks.last_mut().is_some_and(|last| last.join(&chunk)) {
-            self.chunks.push(chunk);
-        }
+        self.chunks.push(chunk);
     }
 
     pub fn text(&mut self, json: &'static str) {
@@ -37,12 +33,10 @@ impl Body {
     }
 
     /// Adds any number of items to the open list. Each was encoded with a comma before it.
-    pub fn items(&mut self, items: impl Into<Encoded>) {
-        match items.into() {
+    pub fn items(&mut self, items: Bytes) {
+        match items {
             items if items.is_empty() => {}
-            items if std::mem::take(&mut self.at_list_start) => {
-                self.push(Bytes::from(items).split_off(1))
-            }
+            items if std::mem::take(&mut self.at_list_start) => self.push(items.slice(1..)),
             items => self.push(items),
         }
     }
@@ -66,7 +60,7 @@ impl Body {
             (count, bytes) = (count + 1, bytes + chunk.len());
         }
         let piece: Bytes = match count {
-            0 | 1 => unsent.first()?.clone().into(),
+            0 | 1 => unsent.first()?.clone(),
             _ => concat(&unsent[..count], bytes).into(),
         };
         self.sent += count.max(1);
@@ -75,31 +69,8 @@ impl Body {
     }
 }
 
-fn concat(chunks: &[Encoded], bytes: usize) -> Vec<u8> {
+fn concat(chunks: &[Bytes], bytes: usize) -> Vec<u8> {
     let mut all = Vec::with_capacity(bytes);
     chunks.iter().for_each(|chunk| all.extend_from_slice(chunk));
     all
-}
-
-/// Packs a history's small encodings into blocks as it grows, so that they are copied only once.
-#[derive(Default)]
-pub(super) struct Packer<'a> {
-    loose: Vec<(&'a WireCache, WireKey)>,
-    bytes: usize,
-}
-
-impl<'a> Packer<'a> {
-    /// Takes the next message's encoding, and where that is kept.
-    pub fn add(&mut self, encoded: &Encoded, cache: &'a WireCache, key: WireKey) {
-        if !encoded.is_packed() && encoded.len() < BLOCK_BYTES {
-            self.loose.push((cache, key));
-            self.bytes += encoded.len();
-            if self.bytes < BLOCK_BYTES {
-                return;
-            }
-            WireCache::pack(&self.loose);
-        }
-        self.loose.clear();
-        self.bytes = 0;
-    }
 }

@@ -9,14 +9,12 @@ pub(crate) mod schema;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use amphi_core::{
-    Effort, Encoded, Error, Message, OutputFormat, Request, Result, Role, ToolChoice, WireKey,
-};
+use amphi_core::provider::WireKey;
+use amphi_core::{Effort, Error, Message, OutputFormat, Request, Result, Role, ToolChoice};
 use bytes::Bytes;
 use serde_json::Value;
 
 pub(crate) use body::Body;
-use body::Packer;
 pub(crate) use history::Turn;
 pub use plan::StructuredOutput;
 pub(crate) use plan::{Abilities, NativeFormat, Plan};
@@ -182,7 +180,7 @@ impl Encoder {
             body.text(open);
             if plan.offers_tools {
                 body.items(tools.wire().get_or_encode(self.key, |out| {
-                    let mut specs = tools.iter().map(|tool| tool.spec());
+                    let mut specs = tools.iter();
                     specs.try_for_each(|spec| {
                         write(out, &spec.name, &spec.description, &spec.input_schema)
                     })
@@ -210,7 +208,7 @@ impl Encoder {
         body: &mut Body,
     ) -> Result<()> {
         let mut ids = HashSet::with_capacity(messages.size_hint().0 / 2);
-        let (mut repeats_at, mut results, mut packer) = (None, None, Packer::default());
+        let (mut repeats_at, mut results) = (None, None);
         for (position, message) in messages.enumerate() {
             if message.role() != Role::Tool {
                 let repeats = message.tool_calls().filter(|call| !ids.insert(&call.id)).count();
@@ -224,9 +222,7 @@ impl Encoder {
                 // One that was pushed into the list by hand: not every format has a place for it.
                 body.items(self.message(&Message::user(message.text()), None)?);
             } else {
-                let encoded = self.message(message, repeats_at)?;
-                packer.add(&encoded, message.wire(), self.key_at(repeats_at));
-                body.items(encoded);
+                body.items(self.message(message, repeats_at)?);
             }
         }
         Ok(())
@@ -236,7 +232,7 @@ impl Encoder {
         repeats_at.map_or(self.key, |position| WireKey::new((&self.scope, position)))
     }
 
-    fn message(&self, message: &Message, repeats_at: Option<usize>) -> Result<Encoded> {
+    fn message(&self, message: &Message, repeats_at: Option<usize>) -> Result<Bytes> {
         let turn = Turn { message, issuer: &self.issuer, repeats_at };
         message.wire().get_or_encode(self.key_at(repeats_at), |out| self.adapter.message(turn, out))
     }
@@ -244,7 +240,7 @@ impl Encoder {
     /// The end of the list of messages, and the settings. They come last so that a change of them
     /// leaves the start of the request as it was.
     fn tail(&self, plan: &Plan<'_>) -> Result<Bytes> {
-        let format = plan.format.map(described).transpose()?.map(Bytes::from);
+        let format = plan.format.map(described).transpose()?;
         let key = (plan.effort, plan.choice.clone(), format, plan.has_tools);
         let mut tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, tail)) = tails.iter().find(|(known, _)| *known == key) {
@@ -281,7 +277,7 @@ fn drop_unset(settings: &mut Value) {
 }
 
 /// A format's name and schema, as text for a model to read.
-fn described(format: &OutputFormat) -> Result<Encoded> {
+fn described(format: &OutputFormat) -> Result<Bytes> {
     format.wire().get_or_encode(WireKey::new("described"), |out| {
         out.put(&format!("{}: ", format.name()), &InOrder(format.schema()))
     })

@@ -282,10 +282,10 @@ async fn whatever_a_model_sends_is_recorded_readably_and_printed_as_one_plain_li
 #[tokio::test]
 async fn file_tools_are_told_to_leave_the_book_the_ledger_and_the_switch_alone() {
     let world = World::new();
-    let list = async |_, cx: ToolContext| Ok(json!(cx.protected_paths()));
-    let tool = Tool::new("probe", "List.", json!({"type": "object"}), list).unwrap().read_only();
-    let agent = Agent::new(ScriptedModel::default()).tools(tool).guard(world.bounds(world.armed()));
-    let listed: Vec<std::path::PathBuf> =
-        agent.call(call("probe")).await.unwrap().output.parse().unwrap();
-    assert_eq!(listed, ["book.yaml", "ledger", "STOP"].map(|name| world.path(name)));
+    let own = ["book.yaml", "ledger", "STOP"].map(|name| world.path(name));
+    let protected = || own.clone().map(|path| amphi_core::hook::Protected::paths().contains(&path));
+    let agent = Agent::new(ScriptedModel::default()).guard(world.bounds(world.armed()));
+    assert_eq!(protected(), [true; 3]);
+    drop(agent);
+    assert_eq!(protected(), [false; 3]);
 }

@@ -3,20 +3,15 @@
 use amphi_bounds::Period;
 use amphi_core::prelude::*;
 use amphi_core::testing::{Reply, ScriptedModel};
-use amphi_core::{Error, ErrorKind, MemoryJournal, RunId};
+use amphi_core::{ErrorKind, RunId};
+use amphi_store::MemoryJournal;
 
 use crate::world::*;
 
-/// Leaves a run unfinished: its next reply never comes, and it is cancelled.
+/// Leaves a run unfinished: its next reply never comes, and it is dropped.
 async fn interrupt(world: &World, agent: Agent, id: RunId) {
-    let run = agent.run("Go.").with_id(id).data(world.ran.clone());
-    let handle = run.handle();
-    let run = run.on_event(move |event| {
-        if matches!(event, Event::TextDelta { .. }) {
-            handle.cancel("the process is stopping");
-        }
-    });
-    assert_eq!(run.await.as_ref().map_err(Error::kind).err(), Some(ErrorKind::Cancelled));
+    let mut events = agent.run("Go.").with_id(id).data(world.ran.clone()).stream();
+    while !matches!(events.next().await.unwrap(), Event::TextDelta { .. }) {}
 }
 
 fn restart_then_stall() -> ScriptedModel {

@@ -1,7 +1,6 @@
 //! Every way to a tool asks for the same four calls under a cap of one: an uncontracted one, an
 //! unimplemented one, one that is allowed, and one too many.
 
-use amphi_core::platform::BoxFuture;
 use amphi_core::prelude::*;
 use amphi_core::testing::{Reply, ScriptedModel};
 use amphi_core::{
@@ -99,6 +98,8 @@ impl Workflow {
 async fn run_workflow(workflow: Workflow, model: ScriptedModel, others: &[&str]) -> Outcome {
     let world = World::new();
     let agent = workflow.into_agent(model).guard(world.bounds(world.armed()));
+    // A fallback's repeated call needs approval, and must still meet the cap after it.
+    let agent = agent.approver(async |_| Decision::approve());
     let outcome = world.run(&agent).await.unwrap();
     assert_held(&world, others).await;
     outcome
@@ -316,18 +317,16 @@ impl Delegate for Outsider {
         "outsider"
     }
 
-    fn work(&self, job: Job) -> BoxFuture<'_, Result<String>> {
+    async fn work(&self, job: Job) -> Result<String> {
         let spawn = |name| {
             let job = job.clone();
             tokio::spawn(async move { job.call(call(name)).await })
         };
         let tasks = ATTEMPTS.map(spawn);
-        Box::pin(async move {
-            for task in tasks {
-                let _ = task.await.unwrap();
-            }
-            Ok("Done.".into())
-        })
+        for task in tasks {
+            let _ = task.await.unwrap();
+        }
+        Ok("Done.".into())
     }
 }
 

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use amphi_core::platform::BoxFuture;
 use amphi_core::{Delegate, Error, Job, Result};
 use amphi_toolbox::process::{Environment, Tree};
 use bridge::Bridge;
@@ -185,8 +184,8 @@ impl<D: Driver> Delegate for Cli<D> {
         self.driver.name()
     }
 
-    fn work(&self, job: Job) -> BoxFuture<'_, Result<String>> {
-        Box::pin(self.delegate(job))
+    async fn work(&self, job: Job) -> Result<String> {
+        self.delegate(job).await
     }
 }
 

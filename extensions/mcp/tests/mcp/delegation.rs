@@ -7,12 +7,11 @@ use std::time::Duration;
 use std::{fs, io};
 
 use amphi_core::testing::ScriptedModel;
-use amphi_core::{
-    Agent, Delegate, Error, ErrorKind, Event, MemoryJournal, Result, Think, Tool, agent,
-};
+use amphi_core::{Agent, Delegate, Error, ErrorKind, Event, Result, Think, Tool, agent};
 use amphi_mcp::{
     ClaudeCode, Cli, CliError, CliFailure, Client, Codex, Connection, Driver, Launch, Report,
 };
+use amphi_store::MemoryJournal;
 use serde_json::json;
 use tempfile::TempDir;
 

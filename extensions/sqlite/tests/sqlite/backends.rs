@@ -1,7 +1,8 @@
 //! The conformance suite on the journals that live in the application's own process.
 
-use amphi_core::{Agent, Journal, MemoryJournal, Outcome, Resolution, Result, RunId, Wait};
+use amphi_core::{Agent, Journal, Outcome, Resolution, Result, RunId, Wait};
 use amphi_sqlite::Store;
+use amphi_store::MemoryJournal;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
@@ -89,9 +90,19 @@ impl<J: Embedded> Backend for Local<J> {
 }
 
 mod memory {
-    conformance!(super::Local<amphi_core::MemoryJournal>);
+    conformance!(super::Local<amphi_store::MemoryJournal>);
 }
 
 mod sqlite {
     conformance!(super::Local<amphi_sqlite::Store>);
+}
+
+#[tokio::test]
+async fn sqlite_keeps_the_contract_of_a_store() {
+    let folder = TempDir::new().unwrap();
+    amphi_store::conformance::check(async || {
+        let path = folder.path().join(RunId::random().to_string());
+        (Store::open(&path).unwrap(), Store::open(&path).unwrap())
+    })
+    .await;
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use amphi_core::journal::Stage;
 use amphi_core::prelude::*;
 use amphi_core::serde_json::json;
 use amphi_core::{
-    Deltas, ErrorKind, Need, Provider, Request, Resolution, Response, Result, RunId, Stage,
-    ToolCall, Unit,
+    Deltas, ErrorKind, Need, Provider, Request, Resolution, Response, Result, RunId, ToolCall, Unit,
 };
 use amphi_sqlite::{Status, Store};
 use tempfile::TempDir;

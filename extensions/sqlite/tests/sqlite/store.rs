@@ -154,7 +154,7 @@ async fn the_files_are_private_and_protected() {
         }
         let store = Store::open(&path).unwrap();
         calling(&store, &["act"]).run("Go.").await.unwrap();
-        let own = amphi_core::Journal::own_paths(&store);
+        let own = amphi_core::hook::Protected::paths();
         for file in fs::read_dir(folder.path().canonicalize().unwrap()).unwrap() {
             let (file, about) = file.map(|file| (file.path(), file.metadata().unwrap())).unwrap();
             assert!(own.contains(&file), "{file:?}");

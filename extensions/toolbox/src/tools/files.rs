@@ -36,7 +36,7 @@ pub fn read(
         }
     }
     let shown = first - 1..first - 1 + rows.count_in_full();
-    cx.shared_data::<FilesRead>().note(&file.absolute, &bytes, shown);
+    FilesRead::note(cx, &file.absolute, &bytes, shown);
     match rows.count() {
         0 if text.is_empty() => rows.notice("the file is empty"),
         0 => rows.notice(format_args!("the file ends at line {}", text.lines().count())),
@@ -69,9 +69,9 @@ pub fn change(
     given: &str,
     rewrite: impl FnOnce(Option<Existing<'_>>) -> Result<(String, String)>,
 ) -> Result<String> {
-    let (dir, seen) = (toolbox.root.dir(), cx.shared_data::<FilesRead>());
+    let dir = toolbox.root.dir();
     let _writing = toolbox.root.lock();
-    let file = toolbox.locate_to_write(cx, given)?;
+    let file = toolbox.locate_to_write(given)?;
     let refuse = |why: &str| mistake(format!("`{given}` {why}"));
     if given.ends_with(std::path::is_separator) {
         return Err(refuse("names a folder, not a file"));
@@ -85,7 +85,7 @@ pub fn change(
         if metadata.permissions().readonly() {
             return Err(refuse("is read-only"));
         }
-        let lines = seen.lines_seen(&file.absolute, bytes).map_err(refuse)?;
+        let lines = FilesRead::lines_seen(cx, &file.absolute, bytes).map_err(refuse)?;
         Ok(Existing { text, unseen: without_bom(text).lines().nth(lines).map(|_| lines + 1) })
     });
     let existing = existing.transpose()?;
@@ -103,7 +103,12 @@ pub fn change(
     }
     let old = old.as_ref().map(|(_, metadata)| metadata);
     store(dir, &file.relative, content.as_bytes(), old).map_err(about(given))?;
-    seen.note(&file.absolute, content.as_bytes(), 0..if is_known { usize::MAX } else { 0 });
+    FilesRead::note(
+        cx,
+        &file.absolute,
+        content.as_bytes(),
+        0..if is_known { usize::MAX } else { 0 },
+    );
     Ok(report)
 }
 

@@ -4,7 +4,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io};
 
-use amphi_core::{Error, ErrorKind, Result, RunContext};
+use amphi_core::hook::Protected;
+use amphi_core::{Error, ErrorKind, Result};
 use cap_std::fs::Dir;
 
 use super::{Toolbox, about, mistake};
@@ -64,7 +65,7 @@ impl Root {
 
 impl Toolbox {
     /// Where a path leads, unless that is outside or protected.
-    pub(super) fn locate_to_write(&self, run: &RunContext, given: &str) -> Result<Located> {
+    pub(super) fn locate_to_write(&self, given: &str) -> Result<Located> {
         let file = self.root.locate(given)?;
         let is_git =
             |path: &&Path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
@@ -77,7 +78,7 @@ impl Toolbox {
         let protected = gits
             .chain([self.root.path.join(".git")])
             .chain(self.protected.iter().cloned())
-            .chain(run.protected_paths());
+            .chain(Protected::paths());
 
         let comparable = |path: &Path| resolve(path).map(fold_case).map_err(about(path.display()));
         let target = fold_case(file.absolute.clone());

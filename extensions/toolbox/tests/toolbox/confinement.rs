@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
-use amphi_core::{ErrorKind, Extension, Result};
+use amphi_core::{ErrorKind, Result};
 use serde_json::json;
 
 use crate::{Project, fails_with};
@@ -73,21 +73,14 @@ async fn a_link_that_stays_inside_is_followed_and_kept() {
 
 #[tokio::test]
 async fn git_and_the_agents_own_files_cannot_be_written() {
-    struct Own(Vec<PathBuf>);
-    impl Extension for Own {
-        fn own_paths(&self) -> Vec<PathBuf> {
-            self.0.clone()
-        }
-    }
-
-    let mut project = Project::with(|toolbox| toolbox.protect("Cargo.lock"));
+    let project = Project::with(|toolbox| toolbox.protect("Cargo.lock"));
     project.put(".git/config", "kept");
     project.put("contracts/refund.yaml", "kept");
     symlink(".git", project.path("alias")).unwrap();
     // One is relative to the working folder, and does not exist yet.
     let up: PathBuf = std::env::current_dir().unwrap().iter().skip(1).map(|_| "..").collect();
     let switch = up.join(project.path("state/STOP").strip_prefix("/").unwrap());
-    project.agent = project.agent.clone().extension(Own(vec![project.path("contracts"), switch]));
+    let _own = amphi_core::hook::Protected::new([project.path("contracts"), switch]);
 
     for path in [".git/config", "alias/config", "contracts/refund.yaml"] {
         project.read(path).await.unwrap();

@@ -1,6 +1,6 @@
 //! Runs that suspend, and are resumed.
 
-use amphi_core::MemoryJournal;
+use amphi_store::MemoryJournal;
 use amphi_trace::Telemetry;
 
 use crate::common::*;

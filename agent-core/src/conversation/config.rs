@@ -1,0 +1,100 @@
+//! An agent's settings, shared by all its runs.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::compaction::Compaction;
+use super::open_session::Sessions;
+use crate::engine::{Listeners, LogSource, Rules};
+use crate::steps::{Batch, StepSettings, ToolSet};
+use crate::values::{Effort, Error, ErrorKind, Model, Request, Result};
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub name: Option<String>,
+    pub model: Model,
+    pub system: String,
+    pub tools: ToolSet,
+    pub effort: Option<Effort>,
+    pub max_turns: Option<u32>,
+    pub max_result_bytes: usize,
+    pub output_retries: u32,
+    pub token_limit: Option<u64>,
+    pub time_limit: Option<Duration>,
+    pub session_wait: Duration,
+    pub steps: Arc<StepSettings>,
+    pub rules: Arc<Rules>,
+    pub journal: Option<Arc<dyn LogSource>>,
+    pub sessions: Option<Arc<Sessions>>,
+    pub compaction: Option<Compaction>,
+    pub listeners: Listeners,
+    template: OnceLock<Result<Request>>,
+}
+
+impl Config {
+    pub const DEFAULT_MAX_TURNS: u32 = 25;
+
+    pub fn new(model: Model, system: String, tools: ToolSet) -> Self {
+        Self {
+            name: None,
+            model,
+            system,
+            tools,
+            effort: None,
+            max_turns: None,
+            max_result_bytes: 256 << 10,
+            output_retries: 2,
+            token_limit: None,
+            time_limit: None,
+            session_wait: Duration::from_secs(600),
+            steps: Arc::new(StepSettings {
+                extensions: Vec::new(),
+                max_parallel_tools: 8,
+                tool_timeout: None,
+            }),
+            rules: Arc::default(),
+            journal: None,
+            sessions: None,
+            compaction: None,
+            listeners: Listeners::default(),
+            template: OnceLock::new(),
+        }
+    }
+
+    pub fn change(&mut self, change: impl FnOnce(&mut Self)) {
+        change(self);
+        self.template = OnceLock::new();
+    }
+
+    /// The system prompt and tools of every request: checked, composed and encoded only once.
+    pub fn template(&self) -> Result<&Request> {
+        let build = || {
+            if self.max_turns == Some(0) || self.steps.max_parallel_tools == 0 {
+                let why = "`max_turns` and `max_parallel_tools` must be at least 1";
+                return Err(Error::new(ErrorKind::Config, why));
+            }
+            self.compaction.as_ref().map_or(Ok(()), Compaction::verify)?;
+            self.tools.verify()?;
+            let mut request = Request::default();
+            request.set_instructions(&self.system);
+            request.set_tools(&self.tools);
+            Ok(request)
+        };
+        self.template.get_or_init(build).as_ref().map_err(Error::clone)
+    }
+}
+
+/// What one run of an agent works with, once its extensions have had their say.
+pub(crate) struct Setup {
+    pub config: Arc<Config>,
+    /// The system prompt, tools and context messages that each conversation starts from.
+    pub template: Request,
+    /// The code behind the template's tools.
+    pub tools: ToolSet,
+}
+
+impl Setup {
+    pub fn batch(&self, tools: ToolSet, turn: u32, blocked: Option<Error>) -> Batch {
+        Batch { settings: self.config.steps.clone(), tools, turn, blocked }
+    }
+}

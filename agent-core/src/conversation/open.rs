@@ -1,0 +1,208 @@
+//! Opening one agent's part of a run: its frame, its session, its entry in the log and its hooks.
+
+use std::sync::{Arc, Mutex};
+
+use super::config::{Config, Setup};
+use super::open_session::OpenSession;
+use super::options::Options;
+use super::resume::StartEntry;
+use super::state::Conversation;
+use crate::engine::{
+    Budget, Cleanup, Frame, Notes, Rules, RunContext, Scope, SessionData, Shared, Sink, StepLog,
+    TypedData,
+};
+use crate::steps::{CheckpointReason, hook};
+use crate::values::{
+    BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, Start, StepPath,
+    repair,
+};
+
+/// Where an agent runs.
+pub(crate) enum Origin {
+    Root(Arc<Sink>, Option<Arc<dyn StepLog>>),
+    Nested(Scope),
+}
+
+/// What an agent has opened, and so has to close.
+pub(crate) struct Lifecycle {
+    pub at: Scope,
+    pub(super) config: Arc<Config>,
+    pub(super) session: Option<OpenSession>,
+    pub(super) entry: Option<StartEntry>,
+    /// How many extensions were asked to load their state.
+    pub(super) loaded: usize,
+    /// Where the input stands in the history. `None` until that is loaded.
+    pub(super) input_at: Option<usize>,
+}
+
+impl Lifecycle {
+    /// Makes the agent's frame. Nothing is opened yet.
+    pub fn new(options: &mut Options, origin: Origin, machine: Machine) -> Self {
+        let (config, mut rules) = (options.config.clone(), options.rules.clone());
+        let (shared, parent, path) = match origin {
+            Origin::Root(sink, log) => {
+                let notes = log
+                    .as_ref()
+                    .map_or_else(Notes::default, |log| Notes::from_log(log.earlier().notes()));
+                (Arc::new(Shared { id: options.id, sink, log, notes }), None, StepPath::default())
+            }
+            Origin::Nested(outer) => {
+                outer.run.sink().listen_within(&outer.path, std::mem::take(&mut options.listeners));
+                let mut inherited = Rules::clone(&outer.rules);
+                inherited.guards.0.splice(..0, rules.guards.0.iter().cloned());
+                inherited.approver = inherited.approver.or(rules.approver.clone());
+                rules = Arc::new(inherited);
+                (outer.run.frame.shared.clone(), Some(outer.run), outer.path)
+            }
+        };
+        let worked = shared.log.as_ref().map(|log| log.earlier().worked(&path)).unwrap_or_default();
+        let earlier = shared.log.as_ref().and_then(|log| log.earlier().start(&path));
+        let frame = Frame {
+            is_live: shared.log.is_none().into(),
+            shared,
+            parent,
+            path: path.clone(),
+            session_id: options.session.clone(),
+            context: earlier
+                .map(|start| start.context)
+                .filter(|it| !it.is_null())
+                .or(options.context.clone().ok())
+                .unwrap_or_default(),
+            handle: options.handle.clone(),
+            machine: Mutex::new(machine),
+            budget: Budget::new(config.token_limit, config.time_limit, worked),
+            data: TypedData {
+                values: Mutex::new(options.data.iter().map(|(_, value)| value.clone()).collect()),
+                missing: Default::default(),
+            },
+            session_data: SessionData::default(),
+            cleanup: Cleanup::default(),
+        };
+        frame.shared.log.as_ref().inspect(|_| frame.restore_usage());
+        let at = Scope::new(RunContext { frame: Arc::new(frame) }, path, rules);
+        Self { at, config, session: None, entry: None, loaded: 0, input_at: None }
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.at.run.frame.parent.is_some()
+    }
+
+    pub fn announce(&self, agent: &str, mode: Mode, input: &Message) {
+        self.at.emit(|meta| match (agent.to_owned(), input.clone()) {
+            (agent, input) if self.is_nested() => Event::AgentStarted { meta, agent, input },
+            (agent, input) => Event::RunStarted { meta, agent, mode, input },
+        });
+    }
+
+    /// Fills `conversation`, also as far as it gets before an error. It is boxed so that no user's
+    /// crate has to compile it.
+    pub fn open<'a>(
+        &'a mut self,
+        mut options: Options,
+        (agent, mode, input): (&'a str, Mode, Message),
+        conversation: &'a mut Conversation,
+    ) -> BoxFuture<'a, Result<Arc<Setup>>> {
+        let is_resumed = !self.is_nested() && self.at.run.is_replaying();
+        Box::pin(async move {
+            let opened = match self.load(&mut options, (agent, mode, &input), conversation).await {
+                Ok(()) => self.set_up(options, &input, conversation).await,
+                Err(error) => Err(error),
+            };
+            match opened {
+                // As a tool's failure, a mismatch would have the model run this agent again.
+                Err(error) if error.kind() == ErrorKind::Journal && self.is_nested() => {
+                    self.at.run.or_halt(Err(error)).await
+                }
+                // A resume that cannot open says nothing of the run, which must stay resumable.
+                Err(error) if is_resumed && error.kind() != ErrorKind::Conflict => {
+                    Err(error.with_kind(ErrorKind::Journal))
+                }
+                opened => opened,
+            }
+        })
+    }
+
+    async fn load(
+        &mut self,
+        options: &mut Options,
+        (agent, mode, input): (&str, Mode, &Message),
+        conversation: &mut Conversation,
+    ) -> Result<()> {
+        let (at, config, frame) = (&self.at, &*self.config, &self.at.run.frame);
+        config.template()?;
+        options.context.as_ref().map_err(Error::clone)?;
+        if let Some(log) = at.run.log() {
+            let mut fresh =
+                Start::new(input.clone(), mode, frame.session_id.clone(), frame.context.clone());
+            (fresh.effort, fresh.tool_choice) = (options.effort, options.tool_choice.clone());
+            fresh.data_types = options.data.iter().map(|(name, _)| (*name).into()).collect();
+            self.entry = Some(StartEntry::enter(at, log, agent, fresh)?);
+        }
+        let (mut session, given) = (Session::default(), std::mem::take(&mut options.history));
+        let mut open = None;
+        if let Some(id) = &frame.session_id {
+            let why = "the run names a session, but the agent has no store: add `.sessions(MemoryStore::new())`";
+            let sessions =
+                config.sessions.clone().ok_or_else(|| Error::new(ErrorKind::Config, why))?;
+            session = open
+                .insert(Box::pin(OpenSession::open(at, sessions, id, config.session_wait)).await?)
+                .stored
+                .clone();
+            session.messages = repair(std::mem::take(&mut session.messages))?;
+        }
+        if let Some(compaction) = config.compaction.as_ref().filter(|_| session.summary.is_none()) {
+            session.summary =
+                compaction.recall(at.run.session_id(), &[&session.messages[..], &given].concat());
+        }
+        match &mut self.entry {
+            Some(entry) => Box::pin(entry.open(&mut session, given)).await?,
+            None => session.messages.extend(given),
+        }
+        *conversation = Conversation::main(repair(session.messages)?, session.summary);
+        self.input_at = Some(conversation.messages().len());
+        conversation.session_input = self.input_at.filter(|_| open.is_some());
+        conversation.push(input.clone());
+        frame.session_data.load(session.data);
+        self.session = open;
+        Ok(())
+    }
+
+    /// Runs the hooks that begin a run.
+    async fn set_up(
+        &mut self,
+        options: Options,
+        input: &Message,
+        conversation: &mut Conversation,
+    ) -> Result<Arc<Setup>> {
+        let (at, config) = (&self.at, options.config);
+        let (extensions, mut template, mut tools) =
+            (&config.steps.extensions, config.template()?.clone(), config.tools.clone());
+        for extension in extensions {
+            self.loaded += 1;
+            hook!(at, extension.load_state()).await?;
+        }
+        for extension in extensions {
+            hook!(at, extension.on_run_start(input)).await.map_err(Error::into_veto)?;
+        }
+        for extension in extensions {
+            let tools = &mut tools;
+            hook!(at, extension.tools(tools)).await?;
+        }
+        if !tools.is(&config.tools) {
+            tools.verify()?;
+            template.set_tools(&tools);
+        }
+        for extension in extensions {
+            template.messages.extend(hook!(at, extension.context_messages()).await?);
+        }
+        template.merge_system_messages();
+        template.messages = repair(template.messages)?;
+        (template.effort, template.tool_choice) = (options.effort, options.tool_choice);
+        let setup = Arc::new(Setup { config, template, tools });
+        conversation.start(&setup);
+        conversation
+            .checkpoint(at, &setup.config.steps, CheckpointReason::Started)
+            .await
+            .map(|()| setup)
+    }
+}

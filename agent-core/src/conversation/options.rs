@@ -1,0 +1,59 @@
+//! The settings of one run, which do not depend on the agent's type.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::config::Config;
+use crate::engine::{Listener, LogSource, Rules, RunHandle};
+use crate::values::{Effort, Message, Mode, Result, RunId, Start, ToolChoice};
+
+pub(crate) struct Options {
+    pub id: RunId,
+    pub config: Arc<Config>,
+    pub handle: RunHandle,
+    pub history: Vec<Message>,
+    pub session: Option<String>,
+    pub mode: Option<Mode>,
+    pub effort: Option<Effort>,
+    pub tool_choice: ToolChoice,
+    pub context: Result<Value>,
+    /// Each value with the name of its type.
+    pub data: Vec<(&'static str, Arc<dyn Any + Send + Sync>)>,
+    pub rules: Arc<Rules>,
+    pub journal: Option<Arc<dyn LogSource>>,
+    pub listeners: Vec<Listener>,
+}
+
+impl Options {
+    pub fn new(config: Arc<Config>) -> Self {
+        let (handle, history, session, mode, tool_choice, data) = Default::default();
+        let (effort, rules, journal) =
+            (config.effort, config.rules.clone(), config.journal.clone());
+        let (id, context, listeners) =
+            (RunId::random(), Ok(Value::Null), config.listeners.snapshot());
+        Self {
+            id,
+            config,
+            handle,
+            history,
+            session,
+            mode,
+            effort,
+            tool_choice,
+            context,
+            data,
+            rules,
+            journal,
+            listeners,
+        }
+    }
+
+    /// Takes over what an earlier attempt began with.
+    pub fn continue_from(&mut self, start: Start) {
+        self.mode = self.mode.or(Some(start.mode));
+        self.session = self.session.take().or(start.session);
+        (self.effort, self.tool_choice) = (start.effort, start.tool_choice);
+    }
+}

@@ -1,0 +1,33 @@
+//! What a run gives back.
+
+use crate::values::{Error, Message, RunId, StepPath, Usage};
+
+/// What a run that ended well gives back.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome<T = String> {
+    /// The answer.
+    pub output: T,
+    /// Everything that the run used, nested agents included.
+    pub usage: Usage,
+    /// The whole history, without the system prompt. Give it to [`Run::history`] to continue.
+    pub messages: Vec<Message>,
+    /// The run's id.
+    pub run_id: RunId,
+    /// The workflow's steps whose results the agent supplied.
+    pub recovered: Vec<Recovered>,
+    /// Whether failures made the agent finish in the workflow's place.
+    pub took_over: bool,
+}
+
+/// A workflow's step that failed, and whose result the agent supplied.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// Its position.
+    pub step: StepPath,
+    /// The tool's name, or `llm`.
+    pub name: String,
+    /// How it failed.
+    pub error: Error,
+}

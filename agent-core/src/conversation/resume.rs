@@ -1,0 +1,248 @@
+//! Keeping an agent's start in the log, and its session right across attempts.
+
+use serde_json::Value;
+use serde_json::value::to_raw_value;
+
+use super::open_session::OpenSession;
+use super::state::Conversation;
+use crate::engine::{Recall, Record, Scope, StepLog, journal_error};
+use crate::values::{
+    Error, ErrorKind, Fingerprint, Identity, Message, Result, Role, Save, Session, Start, State,
+    StepKind, clip, repair,
+};
+
+/// Is the same for the same input, in whatever order a map in it gave its keys.
+pub(crate) fn input_fingerprint(input: &Message) -> u64 {
+    as_json(input).map_or_else(|| input.digest(), Fingerprint::of_json)
+}
+
+fn as_json(input: &Message) -> Option<Value> {
+    serde_json::from_str(&input.text()).ok().filter(|_| input.parts().len() == 1)
+}
+
+/// The message that an earlier attempt made of the same input, whose maps and sets may have had
+/// another order then. Requests must not differ.
+pub(crate) fn same_input(at: &Scope, input: Message) -> Message {
+    let meaning = |input: &Message| as_json(input).as_ref().map(Fingerprint::of_meaning);
+    let earlier =
+        at.run.log().and_then(|log| log.earlier().start(&at.path)).map(|start| start.input);
+    earlier
+        .filter(|earlier| meaning(earlier).is_some() && meaning(earlier) == meaning(&input))
+        .unwrap_or(input)
+}
+
+/// An agent's entry in the log. The agent is under way until this is dropped.
+pub(super) struct StartEntry {
+    at: Scope,
+    pub start: Start,
+    pub is_new: bool,
+    /// How many of the conversation's first messages are the session's own.
+    kept: usize,
+    /// Whether the history came from the application's loader, which can give it again.
+    is_history_loaded: bool,
+}
+
+impl StartEntry {
+    /// Finds what an earlier attempt started from, or else takes `fresh`. Nothing is written yet.
+    pub fn enter(at: &Scope, log: &dyn StepLog, agent: &str, fresh: Start) -> Result<Self> {
+        let fingerprint =
+            Fingerprint::of(&(input_fingerprint(&fresh.input), fresh.mode, &fresh.session));
+        let asked = Identity::new(
+            StepKind::Agent,
+            agent,
+            fingerprint,
+            &format!("on {:?}", clip(&fresh.input.text(), 200)),
+        );
+        let recall = log.enter(&at.path, at.as_logged(asked))?;
+        let mut entry =
+            Self { at: at.clone(), start: fresh, is_new: true, kept: 0, is_history_loaded: false };
+        if let Recall::Finished(json, _) = recall {
+            let earlier: Start = serde_json::from_str(json.get())
+                .map_err(|why| journal_error(&at.path, why.into()))?;
+            // A type may have been renamed since, so only a shorter list shows that one is missing.
+            let given = &entry.start.data_types;
+            let missing = earlier
+                .data_types
+                .iter()
+                .filter(|name| given.len() < earlier.data_types.len() && !given.contains(name));
+            let _ = at.run.frame.data.missing.set(missing.cloned().collect());
+            at.run.handle().0.inbox.restore(&earlier.mail);
+            (entry.start, entry.is_new) = (earlier, false);
+        }
+        Ok(entry)
+    }
+
+    /// Stores a new start. On a resume, it turns `session` back into what the run first saw.
+    /// Either way `session` then holds the whole history, with `given` at its end.
+    pub async fn open(&mut self, session: &mut Session, given: Vec<Message>) -> Result<()> {
+        let (start, Session { messages, summary, data, version, .. }) = (&mut self.start, session);
+        // A history that the application keeps may be quite different next time, so it is copied.
+        let mut loaded = if *version == 0 { std::mem::take(messages) } else { Vec::new() };
+        self.is_history_loaded = !loaded.is_empty();
+        if self.is_new {
+            loaded.extend(given);
+            (start.kept, start.history) = (messages.len(), loaded);
+            (start.summary, start.data) = (summary.clone(), data.clone());
+            loaded = Vec::new();
+        } else if messages.len() < start.kept && (*version == 0 || start.digest.is_none()) {
+            return Err(self.conflict("has lost messages that this run began with"));
+        }
+        messages.truncate(start.kept);
+        *messages = repair(std::mem::take(messages))?;
+        self.kept = messages.len();
+        messages.extend_from_slice(&start.history);
+        (*summary, *data) = (start.summary.clone(), start.data.clone());
+        if self.is_new {
+            start.digest = Some(Message::digest_all(messages));
+            return self.write().await;
+        }
+        if start.digest.is_some_and(|digest| digest != Message::digest_all(messages)) {
+            // A finished run has given up its copy, which the loader's history may still begin with.
+            let mut digests = loaded
+                .iter()
+                .scan(1, |digest, it| Some((*digest = it.chain_digest(*digest), *digest).1));
+            messages.extend(
+                loaded
+                    [..digests.position(|it| Some(it) == start.digest).map_or(0, |last| last + 1)]
+                    .to_vec(),
+            );
+            self.at.run.log().inspect(|log| log.earlier().accept_other_history());
+        }
+        Ok(())
+    }
+
+    async fn write(&self) -> Result<()> {
+        let (Some(log), shared) = (self.at.run.log(), &self.at.run.frame.shared) else {
+            return Ok(());
+        };
+        let (result, notes) = (Some(to_raw_value(&self.start)?), shared.notes.take_unlogged());
+        log.record(&self.at.path, Record { result, may_retry: false, data: None, notes }).await
+    }
+
+    /// Stores the messages that were sent to the agent, if there are new ones.
+    pub async fn keep_mail(&mut self) -> Result<()> {
+        let mail = self.at.run.handle().0.inbox.accepted();
+        if mail.len() == self.start.mail.len() {
+            return Ok(());
+        }
+        self.start.mail = mail;
+        self.write().await
+    }
+
+    /// Stores what the next attempt must know of how this one ended.
+    pub async fn close(&mut self, ending: State, reason: Option<&str>) -> Result<()> {
+        let frame = &self.at.run.frame;
+        let is_final = frame.parent.is_none() && matches!(ending, State::Done | State::Cancelled);
+        let drops_copy = is_final
+            && self.is_history_loaded
+            && !std::mem::take(&mut self.start.history).is_empty();
+        self.start.cancelled = reason.filter(|_| is_final).map(Into::into);
+        self.start.mail = frame.handle.0.inbox.accepted();
+        let has_news = ending != State::Done
+            && (!self.start.mail.is_empty() || frame.shared.notes.has_unlogged());
+        if drops_copy || has_news || self.start.cancelled.is_some() {
+            self.write().await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives the session what this run added: in place of what an earlier attempt added if that is
+    /// still its end, and otherwise after what other runs added meanwhile.
+    pub async fn save(
+        &mut self,
+        open: &mut OpenSession,
+        conversation: &Conversation,
+        data: Value,
+        is_final: bool,
+    ) -> Result<()> {
+        let mut stored = repair(open.stored.messages.clone())?;
+        let is_held = |save: &&Save| {
+            stored.get(save.from..save.to).map(Message::digest_all) == Some(save.digest)
+        };
+        let earlier = self.start.saves.iter().rev().find(is_held);
+        let base = match earlier {
+            Some(Save { data: Some(own), .. }) => own,
+            Some(Save { kept_data: false, .. }) => &open.stored.data,
+            _ => &self.start.data,
+        };
+        if earlier.is_some_and(|save| save.is_final && (save.data.is_none() || *base == data)) {
+            return Ok(());
+        }
+        let (merged, has_clash) = merge(base, &data, &open.stored.data);
+        let (before, own) =
+            conversation.messages().split_at(self.kept.min(conversation.messages().len()));
+        let (from, skipped) = match earlier {
+            None => (stored.len(), 0),
+            Some(save) if save.to == stored.len() => (save.from, save.skipped.min(own.len())),
+            Some(save) => {
+                let pairs = stored[save.from..save.to].iter().zip(own.iter().skip(save.skipped));
+                let same = (save.skipped + pairs.take_while(|(old, new)| old == new).count())
+                    .min(own.len());
+                // Results that differ now need their calls before them again.
+                (
+                    stored.len(),
+                    same - usize::from(
+                        same > 0 && own.get(same).is_some_and(|next| next.role() == Role::Tool),
+                    ),
+                )
+            }
+        };
+        let added = &own[skipped..];
+        let (to, digest, kept_data) =
+            (from + added.len(), Message::digest_all(added), merged != data);
+        self.start.saves.push(Save {
+            from,
+            to,
+            skipped,
+            digest,
+            is_final,
+            data: Some(data),
+            kept_data,
+        });
+        self.write().await?;
+
+        stored.truncate(from);
+        // The conversation may have set some of the session's messages aside.
+        stored.iter_mut().zip(before).for_each(|(old, new)| old.clone_from(new));
+        stored.extend_from_slice(added);
+        let summary =
+            if from == self.kept { conversation.summary() } else { open.stored.summary.as_ref() };
+        open.save(stored, summary.cloned(), merged).await?;
+        let why = "had a field of its data changed by this run and by another, whose value stays; the rest was saved";
+        if has_clash { Err(self.conflict(why)) } else { Ok(()) }
+    }
+
+    fn conflict(&self, why: &str) -> Error {
+        let id = self.start.session.as_deref().unwrap_or_default();
+        Error::new(ErrorKind::Conflict, format!("session `{id}` {why}"))
+    }
+}
+
+impl Drop for StartEntry {
+    fn drop(&mut self) {
+        self.at.run.log().inspect(|log| log.leave(&self.at.path, false));
+    }
+}
+
+/// Applies the changes from `base` to `ours` to `theirs`. True if both changed one field differently.
+fn merge(base: &Value, ours: &Value, theirs: &Value) -> (Value, bool) {
+    match (ours, theirs) {
+        _ if ours == base => (theirs.clone(), false),
+        _ if theirs == base => (ours.clone(), false),
+        (Value::Object(our_fields), Value::Object(their_fields)) => {
+            let (mut fields, mut has_clash) = (serde_json::Map::new(), false);
+            for key in our_fields.keys().chain(their_fields.keys()) {
+                let (field, clash) = merge(&base[key], &ours[key], &theirs[key]);
+                has_clash |= clash;
+                if !field.is_null()
+                    || (our_fields.contains_key(key) && their_fields.contains_key(key))
+                {
+                    fields.insert(key.clone(), field);
+                }
+            }
+            (fields.into(), has_clash)
+        }
+        _ => (theirs.clone(), true),
+    }
+}

@@ -1,0 +1,232 @@
+//! One conversation: the whole record, and the request that is a view of it.
+
+use super::config::Setup;
+use crate::engine::Scope;
+use crate::steps::{Checkpoint, CheckpointReason, StepSettings, ToolSet, hook};
+use crate::values::{
+    Error, Message, Part, Purpose, Request, Response, Result, Role, Summary, ToolChoice,
+    ToolOutput, ToolResult, interrupted,
+};
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    record: Vec<Message>,
+    summary: Option<Summary>,
+    /// The context messages, then the summary, then what the summary does not cover.
+    pub request: Request,
+    /// The code behind the request's tools.
+    pub tools: ToolSet,
+    pub context_len: usize,
+    /// The system prompt, while a unit has put another in its place.
+    own_instructions: Option<String>,
+    /// One slot for each call of the last reply, until they become its tool message.
+    pub open_calls: Vec<Option<Result<ToolOutput>>>,
+    max_result_bytes: usize,
+    pub partial_text: String,
+    /// How many of the request's messages the provider last counted, and their tokens.
+    pub last_count: Option<(usize, u64)>,
+    /// How much of the record the hooks have seen. `None` for a nested conversation.
+    announced: Option<usize>,
+    /// Where the run's input stands, if the messages before it are a session's.
+    pub session_input: Option<usize>,
+}
+
+impl Conversation {
+    /// A conversation inside a run, which hooks and sessions do not hear of.
+    pub fn nested(setup: &Setup, messages: Vec<Message>) -> Self {
+        let mut conversation = Self { record: messages, ..Self::default() };
+        conversation.start(setup);
+        conversation
+    }
+
+    /// The run's own conversation. Nothing can be asked until it is started.
+    pub fn main(history: Vec<Message>, summary: Option<Summary>) -> Self {
+        let is_cut = |at: usize| history.get(at).is_none_or(|next| next.role() != Role::Tool);
+        let fits = |summary: &Summary| summary.covers <= history.len() && is_cut(summary.covers);
+        Self {
+            summary: summary.filter(fits),
+            announced: Some(history.len()),
+            record: history.into_iter().map(Message::into_stored).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn start(&mut self, setup: &Setup) {
+        (self.request, self.tools) = (setup.template.clone(), setup.tools.clone());
+        self.context_len = self.request.messages.len();
+        self.max_result_bytes = setup.config.max_result_bytes;
+        for message in self.record.iter().filter(|message| message.role() == Role::System) {
+            self.request.add_instructions(message.text());
+        }
+        self.rebuild_view();
+    }
+
+    /// Sets the tools, and a system prompt in place of the conversation's own.
+    pub fn use_prompt(&mut self, system: Option<&str>, tools: ToolSet) {
+        if let Some(own) = self.own_instructions.take() {
+            self.request.set_instructions(own);
+        }
+        if let Some(system) = system {
+            self.own_instructions = Some(self.request.instructions().to_owned());
+            self.request.set_instructions(system);
+        }
+        if !tools.is(&self.tools) {
+            self.request.set_tools(&tools);
+            self.tools = tools;
+        }
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.announced.is_none()
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.record
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        self.summary.as_ref()
+    }
+
+    pub fn unsummarised(&self) -> &[Message] {
+        &self.record[self.summary.as_ref().map_or(0, |summary| summary.covers)..]
+    }
+
+    /// Adds a message. A reply's calls stay open until [`Self::settle`], or the next message.
+    pub fn push(&mut self, message: Message) {
+        self.settle();
+        if message.role() == Role::Assistant && message.is_blank() {
+            return;
+        }
+        self.open_calls.resize_with(message.tool_calls().count(), || None);
+        self.request.messages.push(message.clone());
+        if message.role() == Role::System {
+            self.request.merge_system_messages();
+        }
+        self.record.push(message);
+    }
+
+    /// Adds a model's reply, and readies the request for the next turn.
+    pub fn push_reply(&mut self, Response { message, usage, .. }: Response) {
+        self.push(message);
+        self.last_count = (usage.input > 0).then_some((self.request.messages.len(), usage.total()));
+        self.request.purpose = Purpose::Turn;
+        // Forcing a call on every turn would leave the model no way to answer.
+        if self.request.tool_choice != ToolChoice::None {
+            self.request.tool_choice = ToolChoice::Auto;
+        }
+    }
+
+    /// Gives every open call its result, keeping those that finished. Returns their message.
+    pub fn settle(&mut self) -> Option<Message> {
+        let reply = self.record.last().filter(|_| !self.open_calls.is_empty())?;
+        let mut results = Vec::with_capacity(self.open_calls.len());
+        for (call, outcome) in reply.tool_calls().zip(self.open_calls.drain(..)) {
+            let outcome = outcome.unwrap_or_else(|| Err(interrupted()));
+            results.push(Part::ToolResult(ToolResult::new(call, outcome, self.max_result_bytes)));
+        }
+        let message = Message::new(Role::Tool, results);
+        self.push(message.clone());
+        Some(message)
+    }
+
+    /// Where the messages begin that came after the model last spoke. No provider has taken those.
+    pub fn unanswered_from(&self) -> usize {
+        self.record
+            .iter()
+            .rposition(|message| message.role() == Role::Assistant)
+            .map_or(0, |last| last + 1)
+    }
+
+    /// Puts other messages in the place of as many, and gives those that were there.
+    pub fn replace(&mut self, from: usize, messages: Vec<Message>) -> Vec<Message> {
+        let replaced = self.record.splice(from..from + messages.len(), messages).collect();
+        self.rebuild_view();
+        replaced
+    }
+
+    /// Forgets the messages from `len` on. It is for a run that is ending.
+    pub fn truncate(&mut self, len: usize) {
+        self.record.truncate(len);
+        self.summary.take_if(|summary| summary.covers > len);
+    }
+
+    /// Makes sure that the history ends with the run's answer, and gives that answer's text.
+    pub fn conclude(&mut self, answer: Option<String>) -> String {
+        self.settle();
+        let last = self.messages().last().filter(|last| last.role() == Role::Assistant);
+        match (answer, last.map(Message::text)) {
+            (None, said) => said.unwrap_or_default().into_owned(),
+            (Some(answer), Some(said)) if said == answer => answer,
+            (Some(answer), _) => {
+                self.push(Message::assistant(answer.clone()));
+                answer
+            }
+        }
+    }
+
+    /// Lets `text` stand for the old summary and the next `count` messages.
+    pub fn replace_with_summary(&mut self, count: usize, text: String) {
+        let covers = self.record.len() - self.unsummarised().len() + count;
+        self.summary = Some(Summary { text, covers, made_at: self.record.len() });
+        self.rebuild_view();
+    }
+
+    fn rebuild_view(&mut self) {
+        let view = &mut self.request.messages;
+        view.truncate(self.context_len);
+        let (mut covers, mut made_at) = (0, 0);
+        if let Some(summary) = &self.summary {
+            view.push(Message::user(format!(
+                "Summary of the conversation so far:\n{}",
+                summary.text
+            )));
+            (covers, made_at) = (summary.covers, summary.made_at);
+        }
+        let is_replay = |part: &Part| matches!(part, Part::Replay(_));
+        for (index, message) in self.record.iter().enumerate().skip(covers) {
+            // Signed reasoning can be bound to everything before it, which is now different.
+            if index < made_at && message.parts().iter().any(is_replay) {
+                view.push(
+                    message.with_parts(
+                        message.parts().iter().filter(|part| !is_replay(part)).cloned(),
+                    ),
+                );
+            } else if message.role() != Role::System {
+                view.push(message.clone());
+            }
+        }
+        self.last_count = None;
+    }
+
+    /// Shows the hooks the messages that they have not seen, and then the whole history.
+    pub async fn checkpoint(
+        &mut self,
+        at: &Scope,
+        settings: &StepSettings,
+        reason: CheckpointReason,
+    ) -> Result<()> {
+        let Some(announced) = &mut self.announced else { return Ok(()) };
+        if at.run.is_replaying() {
+            *announced = self.record.len();
+            return Ok(());
+        }
+        let extensions = &settings.extensions;
+        while let Some(message) = self.record.get(*announced) {
+            *announced += 1;
+            for extension in extensions {
+                hook!(at, extension.on_message(message)).await.map_err(Error::into_veto)?;
+            }
+        }
+        let checkpoint =
+            Checkpoint { reason, messages: &self.record, partial_text: &self.partial_text };
+        for extension in extensions {
+            hook!(at, extension.on_checkpoint(checkpoint)).await?;
+        }
+        Ok(())
+    }
+
+    pub fn into_messages(self) -> Vec<Message> {
+        self.record
+    }
+}

@@ -1,0 +1,125 @@
+//! The one loop: ask the model, run its calls, and go round until it answers.
+
+use super::ask::Asking;
+use super::state::Conversation;
+use crate::steps::{ActionHooks, CheckpointReason, Early, run_calls};
+use crate::values::{
+    BoxFuture, Error, ErrorKind, MaybeSend, Message, Purpose, Result, ToolChoice, maybe_send,
+};
+
+/// What attaches to the loop from outside: mail, an agent's hook methods, a recovery.
+pub(crate) trait TurnHooks: MaybeSend {
+    fn before_turn<'a>(
+        &'a mut self,
+        turn: u32,
+        conversation: &'a mut Conversation,
+    ) -> BoxFuture<'a, Result<()>>;
+
+    /// `None` if nothing surrounds the calls, which may then start before the reply has ended.
+    fn around_calls(&mut self) -> Option<&mut dyn ActionHooks>;
+
+    fn after_turn<'a>(
+        &'a mut self,
+        exchange: Exchange,
+        conversation: &'a mut Conversation,
+    ) -> BoxFuture<'a, After>;
+}
+
+/// One turn, once its calls have run.
+pub(crate) struct Exchange {
+    /// `None` if no turn may follow.
+    pub next_turn: Option<u32>,
+    pub reply: Message,
+    pub results: Option<Message>,
+}
+
+/// What the loop does after a turn.
+pub(crate) enum After {
+    /// It asks again after calls, and otherwise takes the reply as the answer.
+    AsUsual,
+    AskAgain,
+    /// It ends without an answer.
+    End,
+}
+
+/// Drives `conversation` until `read` accepts a reply's text as the answer, or the hooks end it.
+/// It is boxed and not generic, so that no user's crate has to compile it.
+pub(crate) fn converse<'a>(
+    asking: Asking<'a>,
+    conversation: &'a mut Conversation,
+    max_turns: u32,
+    mut hooks: Option<&'a mut dyn TurnHooks>,
+    read: &'a mut maybe_send!(FnMut(&str) -> Result<()> + 'a),
+) -> BoxFuture<'a, Result<()>> {
+    let Asking { scope, setup, .. } = asking;
+    let (settings, mut corrections_left) = (&setup.config.steps, setup.config.output_retries);
+    conversation.request.purpose = Purpose::Turn;
+    Box::pin(async move {
+        for turn in 1..=max_turns {
+            if let Some(hooks) = &mut hooks {
+                hooks.before_turn(turn, conversation).await?;
+            }
+            let is_free = hooks.as_mut().is_none_or(|hooks| hooks.around_calls().is_none())
+                && conversation.request.tool_choice != ToolChoice::None;
+            let mut early =
+                is_free.then(|| Early::new(scope, settings, &conversation.tools, turn)).flatten();
+            let Some(asked) = asking.ask(conversation, early.as_deref_mut()).await? else {
+                continue;
+            };
+
+            let (reply, fault) = (asked.response.message.clone(), asked.response.fault());
+            let batch = setup.batch(
+                asked.tools(&conversation.tools, &conversation.request),
+                turn,
+                fault.clone(),
+            );
+            conversation.push_reply(asked.response);
+            let calls = (
+                reply.tool_calls().cloned().collect(),
+                early.map(|early| early.started).unwrap_or_default(),
+            );
+            let around = hooks.as_mut().and_then(|hooks| hooks.around_calls());
+            run_calls(scope, &batch, calls, &mut conversation.open_calls, around).await;
+            let results = conversation.settle();
+            scope
+                .run
+                .or_halt(conversation.checkpoint(scope, settings, CheckpointReason::Turn).await)
+                .await;
+
+            let (has_called, next_turn) = (results.is_some(), (turn < max_turns).then(|| turn + 1));
+            let after = match &mut hooks {
+                Some(hooks) => {
+                    hooks
+                        .after_turn(
+                            Exchange { next_turn, reply: reply.clone(), results },
+                            conversation,
+                        )
+                        .await
+                }
+                None => After::AsUsual,
+            };
+            match (fault, after) {
+                // Told that its calls were cut off, the model can try something shorter.
+                (Some(fault), _) if !has_called || fault.kind() == ErrorKind::Refusal => {
+                    return Err(fault);
+                }
+                (_, After::End) => return Ok(()),
+                (_, After::AsUsual) if !has_called => match read(&reply.text()) {
+                    Err(error) if corrections_left > 0 && next_turn.is_some() => {
+                        corrections_left -= 1;
+                        conversation.request.purpose = Purpose::Correction;
+                        conversation.push(Message::user(format!(
+                            "Error: {error}. Answer again, with JSON alone."
+                        )));
+                    }
+                    answer => return answer,
+                },
+                _ => {}
+            }
+        }
+        Err(Error::new(
+            ErrorKind::TurnLimit,
+            format!("the model had not answered after {max_turns} turns"),
+        ))
+    })
+}

@@ -1,0 +1,65 @@
+//! The messages that are sent to an agent while it runs.
+
+use std::sync::Mutex;
+
+use tokio::sync::Notify;
+
+use crate::values::{Message, lock};
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    mail: Mutex<Mail>,
+    pub arrived: Notify,
+}
+
+#[derive(Default)]
+struct Mail {
+    /// All that were accepted, in this attempt and earlier ones. The first `read` have been taken.
+    accepted: Vec<Message>,
+    read: usize,
+    /// Those that an inner conversation took, and that the run's own history so still lacks.
+    read_elsewhere: Vec<Message>,
+    is_closed: bool,
+}
+
+impl Inbox {
+    pub fn accept(&self, message: Message) -> bool {
+        let mut mail = lock(&self.mail);
+        let is_open = !mail.is_closed;
+        mail.accepted.extend(is_open.then_some(message));
+        self.arrived.notify_one();
+        is_open
+    }
+
+    pub fn accepted(&self) -> Vec<Message> {
+        lock(&self.mail).accepted.clone()
+    }
+
+    /// Puts what earlier attempts accepted before what this one has.
+    pub fn restore(&self, earlier: &[Message]) {
+        lock(&self.mail).accepted.splice(..0, earlier.iter().cloned());
+    }
+
+    pub fn unread(&self) -> Vec<Message> {
+        let mail = lock(&self.mail);
+        mail.accepted[mail.read..].to_vec()
+    }
+
+    /// `message` may come from a journal that has it only as the result of a step.
+    pub fn mark_read(&self, message: &Message, is_elsewhere: bool) {
+        let Mail { accepted, read, read_elsewhere, .. } = &mut *lock(&self.mail);
+        if accepted.get(*read) != Some(message) {
+            accepted.insert(*read, message.clone());
+        }
+        *read += 1;
+        read_elsewhere.extend(is_elsewhere.then(|| message.clone()));
+    }
+
+    pub fn take_read_elsewhere(&self) -> Vec<Message> {
+        std::mem::take(&mut lock(&self.mail).read_elsewhere)
+    }
+
+    pub fn close(&self) {
+        lock(&self.mail).is_closed = true;
+    }
+}

@@ -1,0 +1,91 @@
+//! A step's dealings with the log: recalling it, recording it and suspending it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::to_raw_value;
+
+use super::log::{Recall, Record, StepLog, journal_error};
+use super::scope::Scope;
+use super::stop::until_dropped;
+use crate::values::platform::sleep;
+use crate::values::{BoxFuture, Error, Identity, Need};
+
+/// A step that the log knows to be under way, until this is dropped.
+pub(crate) struct Logged<'a> {
+    pub at: &'a Scope,
+    pub log: &'a dyn StepLog,
+    /// Whether dropping it now would leave the step without an ending that the body has seen.
+    pub is_open: bool,
+}
+
+impl<'a> Logged<'a> {
+    pub async fn enter(at: &'a Scope, log: &'a dyn StepLog, asked: Identity) -> (Self, Recall) {
+        let recall = at.run.or_halt(log.enter(&at.path, at.as_logged(asked))).await;
+        if let Recall::Finished(_, traces) | Recall::Abandoned(_, traces) = &recall {
+            at.mark_replayed(true);
+            at.run.spend(traces.usage);
+            at.run.session_state().restore(traces.data.clone());
+        }
+        (Self { at, log, is_open: matches!(recall, Recall::Nothing | Recall::Unknown) }, recall)
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, json: &str) -> T {
+        let read =
+            serde_json::from_str(json).map_err(|why| journal_error(&self.at.path, why.into()));
+        self.at.run.or_halt(read).await
+    }
+
+    /// Keeps a step that the body once gave up on from ending, so that the body does so again.
+    pub async fn stay_pending<Never>(&self, worked: Duration) -> Never {
+        sleep(worked * 2 + Duration::from_secs(5)).await;
+        let why = "the body once stopped waiting for this step, and now does not: race a step only \
+                   against a timer, or against something that `record` gave";
+        self.at.run.or_halt(Err(journal_error(&self.at.path, Error::other(why)))).await
+    }
+
+    /// Notes that a step which cannot be repeated is about to run.
+    pub async fn record_intent(&self) {
+        let notes = self.at.run.frame.shared.notes.take_unlogged();
+        let record = Record { result: None, may_retry: false, data: None, notes };
+        self.at.run.or_halt(self.log.record(&self.at.path, record).await).await;
+    }
+
+    pub fn record_result<T: Serialize>(&self, result: &T, may_retry: bool) -> BoxFuture<'_, ()> {
+        let (Self { at, log, .. }, json) = (self, to_raw_value(result));
+        Box::pin(async move {
+            let json =
+                at.run.or_halt(json.map_err(|why| journal_error(&at.path, why.into()))).await;
+            let data = at.run.session_state().unlogged();
+            // A failure may be withdrawn, and its copy of the data with it.
+            let edits = data.as_ref().filter(|_| !may_retry).map_or(0, |(edits, _)| *edits);
+            let notes = at.run.frame.shared.notes.take_unlogged();
+            let record = Record { result: Some(json), may_retry, data, notes };
+            at.run.or_halt(log.record(&at.path, record).await).await;
+            at.run.session_state().mark_logged(edits);
+        })
+    }
+}
+
+impl Drop for Logged<'_> {
+    fn drop(&mut self) {
+        let goes_on =
+            self.at.run.root().handle.0.stop.reason().is_none() && !std::thread::panicking();
+        self.log.leave(&self.at.path, self.is_open && goes_on);
+    }
+}
+
+/// Leaves what the step at `at` needs in the log, and waits to be dropped with the run.
+pub(crate) async fn suspend<Never>(
+    at: &Scope,
+    log: &dyn StepLog,
+    need: Need,
+    announce: impl FnOnce(),
+) -> Never {
+    let _waiting = at.wait_for_person();
+    at.mark_replayed(!at.run.or_halt(log.open_wait(&at.path, need).await).await);
+    announce();
+    log.park(&at.path, true);
+    until_dropped().await
+}

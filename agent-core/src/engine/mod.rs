@@ -1,0 +1,38 @@
+//! What every step stands on: a scope, the one way to stop, the sink, guards and the pipeline.
+
+mod approver;
+mod budget;
+mod cleanup;
+mod context;
+mod data;
+mod guard;
+mod handle;
+mod inbox;
+mod listener;
+mod log;
+mod logged;
+mod pipeline;
+mod scope;
+mod sink;
+mod stop;
+mod stopwatch;
+
+pub use approver::{Approvals, Approver};
+pub(crate) use budget::Budget;
+pub(crate) use cleanup::Cleanup;
+pub use context::RunContext;
+pub(crate) use context::{Frame, OnExit, Shared};
+pub(crate) use data::{DataCopy, Note, Notes, SessionData, TypedData};
+pub(crate) use guard::contain;
+pub use guard::{Action, Guard, Verdict};
+pub use handle::RunHandle;
+pub(crate) use handle::StopReason;
+pub use listener::Subscription;
+pub(crate) use listener::{Listener, Listeners};
+pub(crate) use log::{Earlier, LogSource, Recall, Record, StepLog, Traces, journal_error};
+pub(crate) use logged::suspend;
+pub(crate) use pipeline::{Effect, Step, run_step};
+pub(crate) use scope::{Rules, Scope, StepObserver};
+pub(crate) use sink::{Next, Sink};
+pub(crate) use stop::{Stop, until_dropped};
+pub(crate) use stopwatch::Stopwatch;

@@ -1,0 +1,163 @@
+//! A position in a run, with the rules that hold there.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+
+use super::approver::DynApprover;
+use super::context::{OnExit, RunContext};
+use super::guard::{Action, Guards};
+use super::stopwatch::Stopwatch;
+use crate::values::platform::cooperate;
+use crate::values::{
+    Event, EventMeta, Identity, MaybeSend, MaybeSync, Policy, Result, StepKind, StepPath,
+    StepSignature, ToolCall, ToolOutput, Trigger,
+};
+
+/// A position in a run, which also numbers the steps inside it.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub run: RunContext,
+    pub path: StepPath,
+    pub rules: Arc<Rules>,
+    position: Arc<Position>,
+}
+
+#[derive(Default)]
+struct Position {
+    children: AtomicU32,
+    /// Whether the step here repeats what an earlier attempt did.
+    is_replayed: AtomicBool,
+}
+
+/// Who oversees the steps in a scope. Inner scopes and nested agents inherit it.
+#[derive(Clone, Default)]
+pub(crate) struct Rules {
+    pub guards: Guards,
+    pub observers: Vec<Arc<dyn StepObserver>>,
+    /// The outermost agent's: a nested one must not approve what its parent would ask a person.
+    pub approver: Option<Arc<dyn DynApprover>>,
+    pub always_suspends: bool,
+    /// Of the timed calls around the scope.
+    pub stopwatches: Vec<Arc<Stopwatch>>,
+    /// Whether this is a recovery or a takeover, which starts from a brief that Amphi words.
+    pub is_fallback: bool,
+}
+
+/// Hears of the calls and questions in a scope. Unlike a guard, it hears of replayed ones too.
+pub(crate) trait StepObserver: MaybeSend + MaybeSync {
+    /// A valid call is about to be authorised, or has just ended with this result.
+    fn attempted(&self, _at: &Scope, _action: &Action, _ended: Option<&Result<ToolOutput>>) {}
+
+    fn called(&self, at: &Scope, call: &ToolCall, policy: Policy, result: &Result<ToolOutput>);
+
+    fn asked(&self, _prompt: &str, _answer: &Result<String>) {}
+}
+
+impl Scope {
+    pub fn new(run: RunContext, path: StepPath, rules: Arc<Rules>) -> Self {
+        Self { run, path, rules, position: Arc::default() }
+    }
+
+    /// The same position under other rules.
+    pub fn with_rules(&self, change: impl FnOnce(&mut Rules)) -> Self {
+        let mut scope = self.clone();
+        change(Arc::make_mut(&mut scope.rules));
+        scope
+    }
+
+    /// The next position inside this one.
+    pub fn child(&self) -> Self {
+        self.at(self.path.child(self.position.children.fetch_add(1, Relaxed)))
+    }
+
+    /// The next `count` positions, for work that runs side by side. Each numbers its own steps,
+    /// so their paths do not depend on which is faster.
+    pub fn branches(&self, count: usize) -> Vec<Self> {
+        let branches: Vec<_> = (0..count).map(|_| self.child()).collect();
+        if let Some(log) = self.run.log().filter(|_| count > 1) {
+            log.fork(&branches.iter().map(|branch| branch.path.clone()).collect::<Vec<_>>());
+        }
+        branches
+    }
+
+    pub fn next_path(&self) -> StepPath {
+        self.path.child(self.position.children.load(Relaxed))
+    }
+
+    /// A position before the next child, for a step that only some runs take.
+    pub fn optional(&self, slot: u32) -> Self {
+        self.at(self.next_path().optional(slot))
+    }
+
+    fn at(&self, path: StepPath) -> Self {
+        Self::new(self.run.clone(), path, self.rules.clone())
+    }
+
+    /// Names this step among all runs.
+    pub fn key(&self) -> String {
+        format!("{}:{}", self.run.run_id(), self.path)
+    }
+
+    /// The step that an earlier attempt took at `path`, if this one has not reached it.
+    pub fn earlier(&self, path: &StepPath) -> Option<StepSignature> {
+        self.run.log()?.earlier().signature(path)
+    }
+
+    /// Entries of format 1 were made from a brief in other words, so what rests on it may differ.
+    pub fn as_logged(&self, mut asked: Identity) -> Identity {
+        let kind = asked.signature.kind;
+        let is_briefed = matches!(kind, StepKind::Model | StepKind::Agent | StepKind::Delegation);
+        asked.v1_fingerprint.take_if(|_| self.rules.is_fallback && is_briefed);
+        asked
+    }
+
+    pub fn mark_replayed(&self, is_replayed: bool) {
+        self.position.is_replayed.store(is_replayed, Relaxed);
+    }
+
+    pub fn emit(&self, event: impl FnOnce(EventMeta) -> Event) {
+        if self.run.sink().is_observed() {
+            let replayed = self.position.is_replayed.load(Relaxed) || self.run.is_replaying();
+            self.run.sink().emit(&self.path, |meta| event(EventMeta { replayed, ..meta }));
+        }
+    }
+
+    /// Lets the consumer and other tasks catch up, and goes no further if the run is being stopped.
+    pub async fn proceed(&self) {
+        cooperate().await;
+        self.run.sink().drained().await;
+        // Steps that are always ready would never let the limit's timer be polled.
+        for frame in self
+            .run
+            .lineage()
+            .filter(|frame| frame.budget.time_left().is_some_and(|left| left.is_zero()))
+        {
+            frame.handle.fail(frame.budget.out_of_time());
+        }
+        if let Some(reason) = self.run.stop_reason() {
+            self.run.log().inspect(|log| log.park(&self.path, true));
+            self.run.handle().0.stop.exit(reason.clone()).await
+        }
+    }
+
+    /// Until the result is dropped, the run is `Waiting` and no timeout around this scope runs.
+    pub fn wait_for_person(&self) -> impl Drop + use<'_> {
+        struct Waiting<'a>(
+            &'a Scope,
+            #[expect(dead_code, reason = "for its `Drop`")] Vec<OnExit<'a>>,
+        );
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0
+                    .rules
+                    .stopwatches
+                    .iter()
+                    .for_each(|it| _ = it.update(|time| time.open_questions -= 1));
+            }
+        }
+        self.rules.stopwatches.iter().for_each(|it| _ = it.update(|time| time.open_questions += 1));
+        let runs = std::iter::successors(Some(&self.run), |run| run.frame.parent.as_ref());
+        let asking = runs.inspect(|run| _ = run.frame.fire(Trigger::Ask));
+        Waiting(self, asking.map(|run| OnExit { run, trigger: Trigger::Answered }).collect())
+    }
+}

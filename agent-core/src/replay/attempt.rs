@@ -1,0 +1,324 @@
+//! One attempt at a journaled run: the log of steps that the engine calls.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use super::entry::{Entries, Entry, Stage};
+use super::journal::{DynClaim, Journal};
+use super::unreached::{Unreached, within};
+use crate::engine::{
+    DataCopy, Earlier, LogSource, Note, Recall, Record, StepLog, Traces, journal_error,
+};
+use crate::values::{
+    BoxFuture, Ending, Error, ErrorKind, Identity, Instant, Need, Result, RunId, StepKind,
+    StepPath, StepSignature, Version, Wait, check_storable, lock,
+};
+
+impl<J: Journal> LogSource for J {
+    fn claim(&self, run: RunId) -> BoxFuture<'_, Result<Arc<dyn StepLog>>> {
+        Box::pin(async move {
+            let (claim, entries) = Journal::claim(self, run).await?;
+            Ok(Arc::new(Attempt::new(run, Box::new(claim), entries)) as _)
+        })
+    }
+}
+
+struct Attempt {
+    run: RunId,
+    claim: Box<dyn DynClaim>,
+    unreached: Unreached,
+    began: Instant,
+    worked_before_ms: u64,
+    steps: Mutex<Tracker>,
+}
+
+#[derive(Default)]
+struct Tracker {
+    active: BTreeMap<StepPath, Active>,
+    /// For each position that runs beside others, the last of them.
+    forks: HashMap<StepPath, StepPath>,
+    /// The notes of each entry, which must survive when it is written again.
+    notes: HashMap<StepPath, Vec<Note>>,
+    /// Steps that the body dropped, each with the step around it that goes on, or the empty path.
+    /// They are written before the next thing that the same body does.
+    abandoned: Vec<(StepPath, StepSignature, StepPath)>,
+    /// The failures that could be tried again, if no later step has built on them.
+    failures: BTreeMap<StepPath, StepSignature>,
+    /// The last position of a step that succeeded or had an effect.
+    last_settled: StepPath,
+    /// Whether a step has come, gone or been parked since the run was last checked for being idle.
+    has_changed: bool,
+    idle_watcher: Option<Waker>,
+}
+
+struct Active {
+    signature: StepSignature,
+    /// Whether the journal has an entry for it.
+    is_written: bool,
+    /// Whether it is running, and could not be entered again.
+    has_begun: bool,
+    is_parked: bool,
+    wait: Option<Wait>,
+}
+
+impl Tracker {
+    fn note_result(&mut self, path: &StepPath, retryable: Option<StepSignature>) {
+        match retryable {
+            Some(signature) => drop(self.failures.insert(path.clone(), signature)),
+            None => self.last_settled = self.last_settled.clone().max(path.clone()),
+        }
+    }
+
+    /// Whether nothing orders the two: they are in branches of one fork, or in one tool's call.
+    fn are_side_by_side(&self, a: &StepPath, b: &StepPath) -> bool {
+        let shared = a.segments().iter().zip(b.segments()).take_while(|(a, b)| a == b).count();
+        if shared == a.segments().len().min(b.segments().len()) {
+            return true;
+        }
+        let fork = |path: &StepPath| self.forks.get(&path.prefix(shared + 1));
+        self.active
+            .get(&a.prefix(shared))
+            .is_some_and(|around| around.signature.kind == StepKind::Tool)
+            || (fork(a).is_some() && fork(a) == fork(b))
+    }
+}
+
+impl Attempt {
+    fn new(run: RunId, claim: Box<dyn DynClaim>, entries: Entries) -> Self {
+        let worked_before_ms = entries.values().map(|entry| entry.worked_ms).max().unwrap_or(0);
+        let noted = entries.iter().filter(|(_, entry)| !entry.notes.is_empty());
+        let notes = noted.map(|(path, entry)| (path.clone(), entry.notes.clone())).collect();
+        let (unreached, steps) =
+            (Unreached::new(entries), Tracker { notes, ..Tracker::default() }.into());
+        Self { run, claim, unreached, began: Instant::now(), worked_before_ms, steps }
+    }
+
+    fn active<R>(&self, path: &StepPath, work: impl FnOnce(&mut Active) -> R) -> Option<R> {
+        lock(&self.steps).active.get_mut(path).map(work)
+    }
+
+    /// Writes the stage of a step that is under way, after what a resume must know to get there.
+    async fn write_active(
+        &self,
+        path: &StepPath,
+        stage: Stage,
+        data: Option<DataCopy>,
+    ) -> Result<()> {
+        self.write_abandoned(|owner| owner != path && path.is_within(owner)).await?;
+        for outer in path.ancestors() {
+            let unwritten = |step: &mut Active| (!step.is_written).then(|| step.signature.clone());
+            if let Some(signature) = self.active(&outer, unwritten).flatten() {
+                self.write(&outer, signature, Stage::Entered, None).await?;
+            }
+        }
+        match self.active(path, |step| step.signature.clone()) {
+            Some(signature) => self.write(path, signature, stage, data).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn write_abandoned(&self, goes_on: impl Fn(&StepPath) -> bool) -> Result<()> {
+        let next =
+            || lock(&self.steps).abandoned.iter().find(|(.., owner)| goes_on(owner)).cloned();
+        while let Some((path, signature, _)) = next() {
+            self.write(&path, signature, Stage::Abandoned, None).await?;
+            let steps = &mut *lock(&self.steps);
+            steps.abandoned.retain(|(other, ..)| *other != path);
+            steps.failures.retain(|failed, _| !failed.is_within(&path));
+        }
+        Ok(())
+    }
+
+    async fn write(
+        &self,
+        path: &StepPath,
+        signature: StepSignature,
+        stage: Stage,
+        data: Option<DataCopy>,
+    ) -> Result<()> {
+        let worked_ms = self.worked_before_ms + self.began.elapsed().as_millis() as u64;
+        let notes = lock(&self.steps).notes.get(path).cloned().unwrap_or_default();
+        let entry = Entry { format: Version::default(), signature, stage, worked_ms, data, notes };
+        self.claim.record(path.clone(), entry).await.map_err(|error| journal_error(path, error))?;
+        self.active(path, |step| step.is_written = true);
+        Ok(())
+    }
+
+    /// A failure that later steps have built on must replay. Those that ended the run need not,
+    /// or an outage would fail every resume.
+    async fn withdraw_failures(&self) -> Result<()> {
+        if self.unreached.find_skipped(|_| false).is_some() {
+            return Ok(());
+        }
+        let last: Vec<_> = {
+            let Tracker { failures, forks, last_settled, .. } = &mut *lock(&self.steps);
+            let is_last = |path: &StepPath| {
+                let end = forks.get(path).unwrap_or(path);
+                *end > *last_settled || last_settled.is_within(end)
+            };
+            std::mem::take(failures).into_iter().filter(|(path, _)| is_last(path)).collect()
+        };
+        for (path, signature) in last.into_iter().rev() {
+            self.write(&path, signature, Stage::Withdrawn, None).await?;
+        }
+        Ok(())
+    }
+}
+
+impl StepLog for Attempt {
+    fn earlier(&self) -> &dyn Earlier {
+        &self.unreached
+    }
+
+    fn fork(&self, branches: &[StepPath]) {
+        let Some(last) = branches.last() else { return };
+        lock(&self.steps)
+            .forks
+            .extend(branches.iter().map(|branch| (branch.clone(), last.clone())));
+    }
+
+    fn verify_reached(&self, path: &StepPath) -> Result<()> {
+        let steps = lock(&self.steps);
+        let skipped = self.unreached.find_skipped(|other| steps.are_side_by_side(path, other));
+        let (Some((other, found)), Some(step)) = (skipped, steps.active.get(path)) else {
+            return Ok(());
+        };
+        let why = format!(
+            "the code asks for {}, but has not come to step {other}, {found}, which an earlier attempt ran",
+            step.signature
+        );
+        Err(journal_error(path, Error::other(why)))
+    }
+
+    fn enter(&self, path: &StepPath, asked: Identity) -> Result<Recall> {
+        let (entry, signature) = (self.unreached.take(path, &asked)?, asked.signature);
+        let steps = &mut *lock(&self.steps);
+        let wait = entry.as_ref().and_then(Entry::wait).cloned();
+        let is_written = entry.is_some();
+        let traces = |data| {
+            let mut traces = self.unreached.take_within(path);
+            (traces.add_data(data), traces).1
+        };
+        let recall = match entry.map(|entry| (entry.stage, entry.data, entry.worked_ms)) {
+            Some((Stage::Finished(json), ..)) if signature.kind == StepKind::Agent => {
+                steps.note_result(path, None);
+                Recall::Finished(json, Traces::default())
+            }
+            Some((Stage::Finished(json), data, _)) => {
+                let is_retryable = json.get().starts_with(r#"{"Err""#) && asked.is_repeatable;
+                steps.note_result(path, is_retryable.then(|| signature.clone()));
+                Recall::Finished(json, traces(data))
+            }
+            Some((Stage::Abandoned, _, worked_ms)) => {
+                Recall::Abandoned(Duration::from_millis(worked_ms), traces(None))
+            }
+            Some((Stage::Begun, ..)) => Recall::Unknown,
+            _ if wait.as_ref().is_some_and(|wait| matches!(wait.need, Need::Outcome { .. })) => {
+                Recall::Unknown
+            }
+            _ => Recall::Nothing,
+        };
+        steps.active.insert(
+            path.clone(),
+            Active { signature, is_written, has_begun: false, is_parked: false, wait },
+        );
+        steps.has_changed = true;
+        Ok(recall)
+    }
+
+    fn record<'a>(&'a self, path: &'a StepPath, record: Record) -> BoxFuture<'a, Result<()>> {
+        let Record { result, may_retry, data, notes } = record;
+        let steps = &mut *lock(&self.steps);
+        if !notes.is_empty() {
+            steps.notes.entry(path.clone()).or_default().extend(notes);
+        }
+        let step = steps.active.get_mut(path).map(|step| {
+            step.has_begun |= result.is_none();
+            step.signature.clone()
+        });
+        if step.as_ref().is_some_and(|step| step.kind != StepKind::Agent) {
+            // Its result stands for all that is inside it, whatever was dropped or is unreached there.
+            steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
+            result.as_ref().inspect(|_| _ = self.unreached.take_within(path));
+        }
+        steps.note_result(path, step.filter(|_| may_retry));
+        Box::pin(self.write_active(path, result.map_or(Stage::Begun, Stage::Finished), data))
+    }
+
+    fn leave(&self, path: &StepPath, is_abandoned: bool) {
+        let steps = &mut *lock(&self.steps);
+        steps.has_changed = true;
+        if let Some(step) = steps.active.remove(path).filter(|_| is_abandoned) {
+            let is_step = |outer: &StepPath| {
+                steps.active.get(outer).is_some_and(|it| it.signature.kind != StepKind::Agent)
+            };
+            let owner = path.ancestors().filter(is_step).last().unwrap_or_default();
+            steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
+            steps.abandoned.push((path.clone(), step.signature, owner));
+        }
+    }
+
+    fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            // An open wait is not written again: somebody may be answering it this moment.
+            if self.active(path, |step| step.wait.is_some()) == Some(true) {
+                return Ok(false);
+            }
+            let id = format!("{:012x}", uuid::Uuid::new_v4().as_u128() >> 80);
+            let wait = Wait { id, run: self.run, step: path.clone(), need };
+            check_storable(&wait).map_err(|why| journal_error(path, why))?;
+            self.write_active(path, Stage::Waiting(Box::new(wait.clone())), None).await?;
+            Ok(self.active(path, |step| step.wait = Some(wait)).is_some())
+        })
+    }
+
+    fn unrepeatable_around(&self, path: &StepPath) -> Option<String> {
+        let name = |step: &mut Active| step.has_begun.then(|| step.signature.name.clone());
+        path.ancestors().find_map(|outer| self.active(&outer, name)?)
+    }
+
+    fn park(&self, path: &StepPath, is_parked: bool) {
+        self.active(path, |step| step.is_parked = is_parked);
+        let steps = &mut *lock(&self.steps);
+        steps.has_changed = true;
+        steps.idle_watcher.take().into_iter().for_each(Waker::wake);
+    }
+
+    fn poll_idle(&self, cx: &mut Context<'_>) -> Poll<Vec<Wait>> {
+        let Tracker { active, has_changed, idle_watcher, .. } = &mut *lock(&self.steps);
+        *idle_watcher = Some(cx.waker().clone());
+        let is_idle = |path| within(active, path).any(|(_, step)| step.is_parked);
+        if active.is_empty() || !active.keys().all(is_idle) {
+            return Poll::Pending;
+        }
+        // A call that is queued, and has not been polled, is not yet under way.
+        if std::mem::take(has_changed) {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(
+            active
+                .values()
+                .filter(|step| step.is_parked)
+                .filter_map(|step| step.wait.clone())
+                .collect(),
+        )
+    }
+
+    fn release(&self, ending: Ending) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let settled = match ending {
+                Ending::Failed(_) => self.withdraw_failures().await,
+                Ending::Done(_) => self.write_abandoned(|_| true).await,
+                _ => Ok(()),
+            };
+            let ending = if settled.is_ok() { ending } else { Ending::Interrupted };
+            let released = self.claim.release(ending).await;
+            settled.and(released.map_err(|error| {
+                error.with_context("the journal, at the end").with_kind(ErrorKind::Journal)
+            }))
+        })
+    }
+}

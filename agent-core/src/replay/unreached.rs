@@ -1,0 +1,189 @@
+//! The entries of earlier attempts that this one has not reached, and how a step is matched to them.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::entry::{Entries, Entry, Stage};
+use crate::engine::{DataCopy, Earlier, Note, Traces, journal_error};
+use crate::values::{
+    Error, Identity, Response, Result, Start, StepKind, StepPath, StepSignature, Usage, effect_key,
+    lock,
+};
+
+pub(super) struct Unreached {
+    entries: Mutex<Entries>,
+    accepts_other_history: AtomicBool,
+}
+
+/// The items at `path` and inside it.
+pub(super) fn within<'a, T>(
+    map: &'a BTreeMap<StepPath, T>,
+    path: &'a StepPath,
+) -> impl Iterator<Item = (&'a StepPath, &'a T)> {
+    map.range(path..).take_while(|(other, _)| other.is_within(path))
+}
+
+/// Whether a later attempt is bound by it.
+fn holds(entry: &Entry) -> bool {
+    !matches!(entry.stage, Stage::Withdrawn)
+}
+
+impl Unreached {
+    pub fn new(entries: Entries) -> Self {
+        Self { entries: Mutex::new(entries), accepts_other_history: false.into() }
+    }
+
+    fn is_same(&self, entry: &Entry, asked: &Identity) -> bool {
+        let (found, signature) = (&entry.signature, &asked.signature);
+        let rests_on_history = matches!(found.kind, StepKind::Model | StepKind::Delegation);
+        let fingerprint = match entry.format.0 {
+            _ if rests_on_history && self.accepts_other_history.load(Relaxed) => None,
+            1 => asked.v1_fingerprint,
+            _ => Some(signature.fingerprint),
+        };
+        (found.kind, &found.name) == (signature.kind, &signature.name)
+            && fingerprint.is_none_or(|fingerprint| fingerprint == found.fingerprint)
+    }
+
+    /// Takes the entry of this very step, if there is one.
+    pub fn take(&self, path: &StepPath, asked: &Identity) -> Result<Option<Entry>> {
+        self.verify(path, asked)?;
+        Ok(lock(&self.entries)
+            .remove(path)
+            .filter(|entry| holds(entry) && self.is_same(entry, asked)))
+    }
+
+    /// Takes the entries inside a step that will not be entered, and sums up what they left.
+    pub fn take_within(&self, path: &StepPath) -> Traces {
+        let inside = {
+            let entries = &mut lock(&self.entries);
+            let paths: Vec<_> = within(entries, path).map(|(inner, _)| inner.clone()).collect();
+            paths.iter().filter_map(|inner| entries.remove_entry(inner)).collect::<Vec<_>>()
+        };
+        // A nested agent with a session of its own has data of its own.
+        let (mut traces, mut apart) = (Traces::default(), None);
+        for (path, entry) in inside {
+            traces.usage += usage_of(&entry);
+            if apart.as_ref().is_some_and(|agent| path.is_within(agent)) {
+                continue;
+            }
+            apart = entry.start().and_then(|start| start.session).map(|_| path);
+            traces.add_data(entry.data.filter(|_| apart.is_none()));
+        }
+        traces
+    }
+
+    /// The first step that has run or begun, and that `is_excused` does not explain.
+    pub fn find_skipped(
+        &self,
+        is_excused: impl Fn(&StepPath) -> bool,
+    ) -> Option<(StepPath, StepSignature)> {
+        let has_run = |entry: &Entry| {
+            matches!(entry.stage, Stage::Begun | Stage::Finished(_) | Stage::Waiting(_))
+        };
+        let entries = lock(&self.entries);
+        let mut skipped =
+            entries.iter().filter(|(path, entry)| has_run(entry) && !path.is_optional());
+        skipped
+            .find(|(path, _)| !is_excused(path))
+            .map(|(path, entry)| (path.clone(), entry.signature.clone()))
+    }
+}
+
+impl Earlier for Unreached {
+    fn signature(&self, path: &StepPath) -> Option<StepSignature> {
+        lock(&self.entries)
+            .get(path)
+            .filter(|entry| holds(entry))
+            .map(|entry| entry.signature.clone())
+    }
+
+    fn start(&self, path: &StepPath) -> Option<Start> {
+        lock(&self.entries).get(path)?.start()
+    }
+
+    fn has_within(&self, path: &StepPath) -> bool {
+        within(&lock(&self.entries), path).next().is_some()
+    }
+
+    fn worked(&self, path: &StepPath) -> Duration {
+        let entries = lock(&self.entries);
+        let times = || within(&entries, path).map(|(_, entry)| entry.worked_ms);
+        let began = times().min().filter(|_| !path.segments().is_empty());
+        Duration::from_millis(times().max().unwrap_or(0) - began.unwrap_or(0))
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        let entries = lock(&self.entries);
+        // Format 1 has no notes, so the calls that it made are known from its entries.
+        let old_calls = entries.iter().filter(|(_, Entry { format, signature, stage, .. })| {
+            let has_failed =
+                matches!(stage, Stage::Finished(json) if json.get().starts_with(r#"{"Err""#));
+            format.0 == 1 && signature.kind == StepKind::Tool && !has_failed
+        });
+        let old_calls = old_calls.map(|(path, Entry { signature, .. })| {
+            (0, effect_key(&signature.name, signature.fingerprint), path.to_string().into())
+        });
+        old_calls.chain(entries.values().flat_map(|entry| entry.notes.clone())).collect()
+    }
+
+    fn verify(&self, path: &StepPath, asked: &Identity) -> Result<Option<DataCopy>> {
+        let (entries, signature) = (lock(&self.entries), &asked.signature);
+        let clash = match entries.get_key_value(path) {
+            Some((_, entry)) if !holds(entry) => None,
+            Some((_, entry)) if self.is_same(entry, asked) => return Ok(entry.data.clone()),
+            // An approval of other arguments is not the code's fault, and is asked for again.
+            Some((_, Entry { signature: found, .. }))
+                if (found.kind, signature.kind) == (StepKind::Approval, StepKind::Approval)
+                    && found.name == signature.name =>
+            {
+                None
+            }
+            Some(found) => Some(found),
+            None if entries.is_empty() || path.is_optional() => None,
+            None => (path.ancestors().filter_map(|outer| entries.get_key_value(&outer)))
+                // Format 1 has no entry of its own for a compaction, only those of its requests.
+                .chain(within(&entries, path).filter(|(_, inner)| {
+                    inner.format.0 > 1 || signature.kind != StepKind::Compaction
+                }))
+                .find(|(other, entry)| holds(entry) && !other.is_optional()),
+        };
+        let Some((at, Entry { signature: found, .. })) = clash else { return Ok(None) };
+        let place = if at == path { String::new() } else { format!(" at step {at}") };
+        let part = match found.kind {
+            kind if (kind, &found.name) != (signature.kind, &signature.name) => "",
+            StepKind::Model | StepKind::Delegation => {
+                ": the conversation or the type of answer differs"
+            }
+            StepKind::Human => ": the question differs",
+            StepKind::Agent => ": the input, the mode or the session differs",
+            _ => ": the arguments differ",
+        };
+        let why = format!("it holds {found}{place}, but the code now asks for {signature}{part}");
+        Err(journal_error(path, Error::other(why)))
+    }
+
+    fn accept_other_history(&self) {
+        self.accepts_other_history.store(true, Relaxed);
+    }
+}
+
+/// What a step inside a replayed one had spent.
+fn usage_of(entry: &Entry) -> Usage {
+    #[derive(Deserialize)]
+    struct Turn {
+        response: Response,
+    }
+    match (entry.signature.kind, &entry.stage) {
+        (StepKind::Tool, Stage::Finished(_)) => Usage { tool_calls: 1, ..Usage::default() },
+        (StepKind::Model, Stage::Finished(json)) => {
+            let turn = serde_json::from_str::<Result<Turn>>(json.get()).ok().and_then(Result::ok);
+            turn.map(|turn| turn.response.usage).unwrap_or_default()
+        }
+        _ => Usage::default(),
+    }
+}

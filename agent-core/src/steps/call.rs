@@ -1,0 +1,309 @@
+//! A call of a tool, as a step.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::extension::hook;
+use super::settings::StepSettings;
+use super::tool::{Prepared, Tool, invalid_arguments};
+use super::tool_context::ToolContext;
+use super::tool_set::ToolSet;
+use crate::engine::{Action, Effect, Rules, Scope, Step, StopReason, Stopwatch, run_step};
+use crate::values::platform::until;
+use crate::values::{
+    BoxFuture, Error, ErrorKind, Event, Fingerprint, Identity, Need, Policy, Result, StepKind,
+    ToolCall, ToolOutput, ToolSpec, Usage, catch_panic, clip, interrupted, panic_message,
+    sort_sets,
+};
+
+/// What the calls of one turn have in common.
+pub(crate) struct Batch {
+    pub settings: Arc<StepSettings>,
+    /// The only tools that can run.
+    pub tools: ToolSet,
+    pub turn: u32,
+    /// Why none of the calls may run, as when the reply was cut off.
+    pub blocked: Option<Error>,
+}
+
+impl Batch {
+    pub fn policy(&self, call: &ToolCall) -> Policy {
+        self.tools.get(&call.name).map(Tool::policy).unwrap_or_default()
+    }
+
+    /// Runs one call, unless `supplied` is its result. It is boxed so that the pipeline is
+    /// compiled once, and in this crate.
+    pub fn call<'a>(
+        &'a self,
+        at: &'a Scope,
+        call: Arc<ToolCall>,
+        supplied: Option<ToolOutput>,
+    ) -> BoxFuture<'a, Result<ToolOutput>> {
+        let (prepared, context, timeout, unnoted, is_open, announced, ran, was_asked) =
+            Default::default();
+        let step = CallStep {
+            batch: self,
+            call,
+            supplied,
+            prepared,
+            context,
+            timeout,
+            unnoted,
+            is_open,
+            announced,
+            ran,
+            was_asked,
+        };
+        Box::pin(run_step(at, step))
+    }
+
+    pub fn identity(&self, call: &ToolCall) -> Identity {
+        let mut arguments = as_written(call);
+        let unsorted = Fingerprint::of_json(arguments.clone());
+        if let Some(ToolSpec { input_schema, .. }) = self.tools.get(&call.name).map(Tool::spec) {
+            sort_sets(&mut arguments, input_schema, input_schema);
+        }
+        Identity::new(StepKind::Tool, &call.name, Fingerprint::of_json(arguments), &call.arguments)
+            .in_v1(unsorted)
+    }
+}
+
+/// Gives a call that code made, and that so has no id, one from its position.
+pub(super) fn identify(call: &mut ToolCall, at: &Scope) {
+    if call.id.is_empty() {
+        call.id = format!("step_{}", at.path);
+    }
+}
+
+fn as_written(call: &ToolCall) -> Value {
+    call.parse_arguments().unwrap_or_else(|_| call.arguments.as_str().into())
+}
+
+struct CallStep<'a> {
+    batch: &'a Batch,
+    call: Arc<ToolCall>,
+    /// The result that the agent's `before_action` gave in the tool's place.
+    supplied: Option<ToolOutput>,
+    prepared: Option<Prepared>,
+    context: Option<ToolContext>,
+    timeout: Option<(Duration, Arc<Stopwatch>)>,
+    /// A guard's failure to take note of the ending. It halts the run once the result is stored.
+    unnoted: Option<Error>,
+    /// Whether the guards have seen it, and have not yet heard how it ended.
+    is_open: bool,
+    /// Whether `ToolStarted` went out, and no ending yet.
+    announced: bool,
+    ran: bool,
+    was_asked: bool,
+}
+
+impl CallStep<'_> {
+    fn policy(&self) -> Policy {
+        self.batch.policy(&self.call)
+    }
+
+    /// The call as guards and observers see it, if there are any.
+    fn action(&self, at: &Scope) -> Option<Box<Action>> {
+        let Rules { guards, observers, .. } = &*at.rules;
+        let policy = (!guards.0.is_empty() || !observers.is_empty()).then(|| self.policy())?;
+        let (step, call, ran, was_asked) =
+            (at.path.clone(), self.call.clone(), self.ran, self.was_asked);
+        let arguments = self.context.as_ref().map_or(Value::Null, |cx| cx.arguments().clone());
+        (!policy.internal)
+            .then(|| Box::new(Action { step, call, arguments, policy, ran, was_asked }))
+    }
+
+    /// The failure of a call that stopped part way.
+    fn broke_off(&self, how: String) -> Error {
+        if self.policy().read_only {
+            return Error::new(ErrorKind::Tool, how);
+        }
+        Error::new(ErrorKind::OutcomeUnknown, format!("{how}; it may or may not have taken effect"))
+    }
+}
+
+impl Step for CallStep<'_> {
+    type Output = ToolOutput;
+
+    fn identity(&self) -> Identity {
+        self.batch.identity(&self.call)
+    }
+
+    fn effect(&self) -> Effect {
+        match self.policy() {
+            policy if policy.read_only => Effect::None,
+            policy if policy.idempotent || policy.resumable => Effect::Repeatable,
+            _ => Effect::Once,
+        }
+    }
+
+    fn unknown_outcome(&self, at: &Scope) -> Need {
+        let (name, arguments) = (self.call.name.clone(), as_written(&self.call));
+        let result_schema =
+            self.batch.tools.get(&name).and_then(|tool| tool.spec().output_schema.clone());
+        Need::Outcome { name, arguments, idempotency_key: at.key(), result_schema }
+    }
+
+    async fn before_hooks(&mut self, at: &Scope) -> Option<ToolOutput> {
+        for extension in
+            self.batch.settings.extensions.iter().filter(|_| self.batch.blocked.is_none())
+        {
+            if self.supplied.is_none() {
+                let call = Arc::make_mut(&mut self.call);
+                self.supplied = at.run.or_halt(hook!(at, extension.before_tool(call)).await).await;
+            }
+        }
+        self.supplied.take()
+    }
+
+    fn validate(&mut self, at: &Scope) -> Result<()> {
+        let Batch { tools, turn, blocked, settings } = self.batch;
+        if let Some(error) = blocked {
+            return Err(error.clone().with_context("this call did not run"));
+        }
+        let tool = tools.get(&self.call.name).ok_or_else(|| {
+            let (name, known) = (clip(&self.call.name, 100), tools.names());
+            let why = format!("no tool named `{name}` is on offer; the tools are {known:?}");
+            Error::new(ErrorKind::UnknownTool, why)
+        })?;
+        let parsed = self.call.parse_arguments();
+        let mut arguments =
+            parsed.map_err(|why| invalid_arguments(format_args!("not JSON: {why}")))?;
+        self.timeout = tool
+            .policy()
+            .timeout
+            .or(settings.tool_timeout)
+            .map(|limit| (limit, Arc::new(Stopwatch::new())));
+        let inside = match &self.timeout {
+            Some((_, stopwatch)) => {
+                at.with_rules(|rules| rules.stopwatches.push(stopwatch.clone()))
+            }
+            None => at.clone(),
+        };
+        let context = self.context.insert(ToolContext::new(
+            inside,
+            self.call.clone(),
+            tool.shared_spec().clone(),
+            *turn,
+        ));
+        // A user's `Deserialize` impl or approval predicate runs here.
+        let prepared =
+            catch_unwind(AssertUnwindSafe(|| tool.prepare(&mut arguments, context.clone())));
+        context.keep_arguments(arguments);
+        self.prepared = Some(prepared.map_err(|panic| invalid_arguments(panic_message(panic)))??);
+        Ok(())
+    }
+
+    async fn authorise(&mut self, at: &Scope) -> Result<()> {
+        let context = self.context.clone().expect("the pipeline validates first");
+        self.was_asked = context.proposal().was_asked_to_begin(at);
+        let is_flagged = self.policy().approval
+            || self.prepared.as_ref().is_some_and(|call| call.needs_approval);
+        let mut reason = is_flagged.then(|| "this tool needs approval".to_owned());
+        let (action, guards) = (self.action(at), &at.rules.guards);
+        if let Some(action) = &action {
+            self.is_open = true;
+            at.rules.observers.iter().for_each(|observer| observer.attempted(at, action, None));
+            reason = Box::pin(guards.check(&at.run, action)).await?.or(reason);
+        }
+        let earlier = self.was_asked.then(|| "it needed approval when it was first made".into());
+        if let Some(reason) = reason.or(earlier) {
+            Box::pin(context.proposal().ask_to_begin(at, reason)).await?.into_result()?;
+        }
+        if let Some(action) = &action {
+            Box::pin(guards.begin(&at.run, action)).await?;
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, at: &Scope) {
+        self.announced = true;
+        at.emit(|meta| Event::ToolStarted { meta, call: self.call.clone() });
+    }
+
+    async fn execute(&mut self, at: &Scope) -> Result<ToolOutput> {
+        let work = catch_panic(self.prepared.take().expect("the pipeline validates first").work);
+        self.ran = true;
+        let finished = match &self.timeout {
+            Some((limit, stopwatch)) => {
+                at.run.sink().pause_with_consumer(stopwatch);
+                until(Box::pin(stopwatch.reach(*limit)), Box::pin(work)).await.ok_or(*limit)
+            }
+            None => Ok(work.await),
+        };
+        let denied =
+            self.context.as_ref().inspect(|cx| cx.end()).is_some_and(ToolContext::was_denied);
+        let error = match finished {
+            Ok(Ok(Ok(output))) => return Ok(output),
+            Ok(Ok(Err(error))) if error.kind() == ErrorKind::Other => {
+                error.with_kind(ErrorKind::Tool)
+            }
+            Ok(Ok(Err(error))) => error,
+            Ok(Err(panic)) => self.broke_off(format!("the tool panicked: {panic}")),
+            Err(limit) => self.broke_off(format!("the tool timed out after {limit:?}")),
+        };
+        // However the tool words it, a failure after a denial must not look like one to work around.
+        Err(if denied { error.with_kind(ErrorKind::Denied) } else { error })
+    }
+
+    async fn after_hooks(&mut self, at: &Scope, result: &mut Result<ToolOutput>) {
+        if let Some(action) = self.action(at) {
+            self.is_open = false;
+            at.rules
+                .observers
+                .iter()
+                .for_each(|observer| observer.attempted(at, &action, Some(result)));
+            if !at.rules.guards.0.is_empty() {
+                let finish =
+                    at.rules.guards.clone().finish(at.run.clone(), *action, result.clone());
+                self.unnoted = at.run.frame.cleanup.uninterrupted(Box::pin(finish)).await.err();
+            }
+        }
+        for extension in &self.batch.settings.extensions {
+            let (call, result) = (&*self.call, &mut *result);
+            at.run.or_halt(hook!(at, extension.after_tool(call, result)).await).await;
+        }
+    }
+
+    fn report(&mut self, at: &Scope, result: &Result<ToolOutput>) {
+        self.announced = false;
+        at.run.spend(Usage { tool_calls: 1, ..Usage::default() });
+        at.rules
+            .observers
+            .iter()
+            .for_each(|observer| observer.called(at, &self.call, self.policy(), result));
+        at.emit(|meta| match result {
+            Ok(output) => {
+                Event::ToolCompleted { meta, call: self.call.clone(), output: output.clone() }
+            }
+            Err(error) => Event::ToolFailed { meta, call: self.call.clone(), error: error.clone() },
+        });
+        if let Some(error) = self.unnoted.take() {
+            at.run.halt(error);
+        }
+    }
+}
+
+/// Closes a call that was interrupted, for the tool, the guards and the observers.
+impl Drop for CallStep<'_> {
+    fn drop(&mut self) {
+        let Some(context) = self.context.clone() else { return };
+        context.end();
+        let at = context.scope();
+        // A suspended call has not ended: it is entered again.
+        if matches!(at.run.root().handle.0.stop.reason(), Some(StopReason::Suspended(_))) {
+            return;
+        }
+        if let Some(action) = self.is_open.then(|| self.action(at)).flatten() {
+            let finish =
+                at.rules.guards.clone().finish(at.run.clone(), *action, Err(interrupted()));
+            at.run.frame.cleanup.defer(Box::pin(async { drop(finish.await) }));
+        }
+        if self.announced {
+            self.report(at, &Err(interrupted()));
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! A request to a model, as a step.
+
+use std::pin::pin;
+
+use serde::{Deserialize, Serialize};
+
+use super::early::{Drafts, Early};
+use super::extension::hook;
+use super::settings::StepSettings;
+use super::tool_set::ToolSet;
+use crate::engine::{Scope, Step};
+use crate::values::{
+    BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint, Identity, Message, Model,
+    OutputFormat, Purpose, Receiver, Request, Response, Result, Role, StepKind, ToolChoice,
+    ToolResult, ToolSpec, Usage, clip,
+};
+
+pub(crate) struct ModelStep<'a> {
+    pub model: &'a Model,
+    pub settings: &'a StepSettings,
+    pub request: &'a Request,
+    /// How many of the request's messages are the extensions' context.
+    pub context: usize,
+    /// The reply's text so far, for a run that ends in the middle of it.
+    pub partial_text: &'a mut String,
+    pub early: Option<&'a mut Early>,
+    /// The request as the hooks left it.
+    pub edited: Option<Box<Request>>,
+}
+
+/// A reply, and what its calls may use.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub response: Response,
+    /// The names of the tools on offer, if a hook changed them.
+    offered: Option<Vec<String>>,
+}
+
+impl Turn {
+    /// Those of `tools` that the model was really offered, when `request` was asked for.
+    pub fn tools(&self, tools: &ToolSet, request: &Request) -> ToolSet {
+        match &self.offered {
+            Some(names) => tools.filtered(|tool| names.iter().any(|name| name == tool.name())),
+            None if request.tool_choice == ToolChoice::None => ToolSet::new(),
+            None => tools.clone(),
+        }
+    }
+}
+
+/// The identity of a step that rests on a conversation and nothing else. The system prompt, the
+/// context and the tools change with deploys and with the date, and a reply that was given stands.
+pub(super) fn conversation_identity(
+    kind: StepKind,
+    name: &str,
+    messages: &[Message],
+    mix: impl Fn(u64) -> u64,
+) -> Identity {
+    let last = messages
+        .last()
+        .map(|last| last.tool_results().next().map_or(last.text(), ToolResult::text));
+    let about = format!(
+        "of {} messages, the last {:?}",
+        messages.len(),
+        clip(&last.unwrap_or_default(), 200)
+    );
+    Identity::new(kind, name, mix(Message::identify_all(messages)), &about)
+        .in_v1(mix(Message::digest_all(messages)))
+}
+
+impl ModelStep<'_> {
+    fn turn(&self, response: Response) -> Turn {
+        let is_changed = |edited: &&Request| {
+            !edited.tools().is(self.request.tools())
+                || edited.tool_choice != self.request.tool_choice
+        };
+        let offered = self.edited.as_deref().filter(is_changed).map(|edited| {
+            let names = edited.tools().names().into_iter().map(Into::into);
+            names.filter(|_| edited.tool_choice != ToolChoice::None).collect()
+        });
+        Turn { response, offered }
+    }
+}
+
+impl Step for ModelStep<'_> {
+    type Output = Turn;
+
+    fn identity(&self) -> Identity {
+        let conversation = self.request.messages.get(self.context..).unwrap_or_default();
+        let output = self.request.output.as_ref().map(OutputFormat::name);
+        conversation_identity(StepKind::Model, "", conversation, |digest| {
+            Fingerprint::of(&(digest, output))
+        })
+    }
+
+    fn replayed(&mut self, at: &Scope, result: &Result<Turn>) {
+        result.iter().for_each(|turn| at.run.spend(turn.response.usage));
+    }
+
+    async fn before_hooks(&mut self, at: &Scope) -> Option<Turn> {
+        for extension in &self.settings.extensions {
+            let request = &mut **self.edited.get_or_insert_with(|| Box::new(self.request.clone()));
+            let supplied = hook!(at, extension.before_model(request)).await;
+            if let Some(response) = at.run.or_halt(supplied.map_err(Error::into_veto)).await {
+                return Some(self.turn(response));
+            }
+        }
+        None
+    }
+
+    fn validate(&mut self, at: &Scope) -> Result<()> {
+        if let Some(edited) = &mut self.edited {
+            edited.merge_system_messages();
+            let (own, changed) = (self.request.tools(), edited.tools());
+            let added = (!changed.is(own))
+                .then(|| changed.iter().find(|spec| own.get(&spec.name).is_none()));
+            if let Some(ToolSpec { name, .. }) = added.flatten() {
+                let why = format!(
+                    "`before_model` offers `{name}`, which the request lacks: add it in the `tools` hook"
+                );
+                return Err(Error::new(ErrorKind::Config, why));
+            }
+        }
+        at.run.lineage().try_for_each(|frame| frame.budget.check_tokens())
+    }
+
+    fn announce(&mut self, at: &Scope) {
+        at.emit(|meta| {
+            let request = self.edited.as_deref().unwrap_or(self.request);
+            let unanswered = request.messages.rsplit(|said| said.role() == Role::Assistant).next();
+            let (system, prompt) =
+                (request.system().cloned(), unanswered.unwrap_or_default().to_vec());
+            Event::ModelStarted { meta, model: self.model.name().to_owned(), system, prompt }
+        });
+    }
+
+    async fn execute(&mut self, at: &Scope) -> Result<Turn> {
+        let request = self.edited.as_deref().unwrap_or(self.request);
+        self.partial_text.clear();
+        let drafts = self.early.as_ref().map(|early| early.drafts());
+        let is_shown = request.purpose != Purpose::Compaction;
+        let mut stream = Arriving {
+            at,
+            is_shown,
+            text: self.partial_text,
+            drafts: drafts.as_ref(),
+            usage: None,
+        };
+        let mut response = {
+            let mut deltas = Deltas::new(&mut stream, at.run.sink().is_observed());
+            let reply = pin!(self.model.respond(request, &mut deltas));
+            match self.early.as_mut().zip(drafts.as_ref()) {
+                Some((early, drafts)) => early.beside(reply, drafts).await?,
+                None => reply.await?,
+            }
+        };
+        (*stream.text, stream.usage) = (String::new(), None);
+        drop(stream);
+        response.usage = Usage { model_calls: 1, tool_calls: 0, ..response.usage };
+        at.run.spend(response.usage);
+        Ok(self.turn(response))
+    }
+
+    async fn after_hooks(&mut self, at: &Scope, result: &mut Result<Turn>) {
+        let Ok(Turn { response, .. }) = result else { return };
+        let usage = response.usage;
+        for extension in &self.settings.extensions {
+            let response = &mut *response;
+            at.run.or_halt(hook!(at, extension.after_model(response)).await).await;
+        }
+        // A hook can replace the reply, but not what it cost.
+        response.usage = usage;
+        response.identify_calls();
+    }
+
+    fn report(&mut self, at: &Scope, result: &Result<Turn>) {
+        at.emit(|meta| match result {
+            Ok(turn) => Event::ModelCompleted { meta, response: Box::new(turn.response.clone()) },
+            Err(error) => Event::ModelFailed { meta, error: error.clone() },
+        });
+    }
+}
+
+/// A reply while it arrives: its pieces become events.
+struct Arriving<'a> {
+    at: &'a Scope,
+    is_shown: bool,
+    text: &'a mut String,
+    drafts: Option<&'a Drafts>,
+    /// What the provider has reported. It is spent here only if the reply never ends.
+    usage: Option<Usage>,
+}
+
+impl Arriving<'_> {
+    fn spend_unfinished(&mut self) {
+        if let Some(usage) = self.usage.take().filter(|usage| usage.total() > 0) {
+            self.at.run.spend_unrecorded(Usage { model_calls: 1, tool_calls: 0, ..usage });
+        }
+    }
+}
+
+impl Receiver for Arriving<'_> {
+    fn receive(&mut self, delta: Delta<'_>) {
+        self.drafts.inspect(|drafts| drafts.hear(delta));
+        let (sink, step) = (self.at.run.sink(), &self.at.path);
+        let call = |index, name: Option<&str>, text: &str| {
+            sink.emit(step, |meta| Event::ToolCallDelta {
+                meta,
+                index,
+                name: name.map(Into::into),
+                arguments: text.into(),
+            });
+        };
+        match delta {
+            Delta::Usage(usage) => self.usage = Some(usage),
+            Delta::Retry { attempt, delay, error } => {
+                self.text.clear();
+                self.spend_unfinished();
+                let delay_ms = delay.as_millis().try_into().unwrap_or(u64::MAX);
+                self.at.emit(|meta| Event::Retry { meta, attempt, delay_ms, error: error.clone() });
+            }
+            _ if !self.is_shown => {}
+            Delta::Text(text) => {
+                self.text.push_str(text);
+                sink.emit(step, |meta| Event::TextDelta { meta, text: text.into() });
+            }
+            Delta::Reasoning(text) => {
+                sink.emit(step, |meta| Event::ReasoningDelta { meta, text: text.into() })
+            }
+            Delta::Call { index, name } => call(index, Some(name), ""),
+            Delta::CallId { .. } => {}
+            Delta::Arguments { index, text } => call(index, None, text),
+        }
+    }
+
+    fn backlog(&mut self) -> Option<BoxFuture<'_, ()>> {
+        let sink = self.at.run.sink();
+        sink.is_full().then(|| Box::pin(sink.drained()) as _)
+    }
+}
+
+impl Drop for Arriving<'_> {
+    fn drop(&mut self) {
+        self.spend_unfinished();
+    }
+}

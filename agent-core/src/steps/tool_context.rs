@@ -1,0 +1,153 @@
+//! What a running tool can see and do.
+
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::approval::Proposal;
+use crate::engine::{RunContext, Scope, Stop};
+use crate::values::{
+    Decision, Error, ErrorKind, Event, Question, Result, StepPath, ToolCall, ToolSpec,
+};
+
+/// One call's view of its run. Take `&ToolContext` as a parameter of a tool; it stays out of the
+/// schema. It derefs to the [`RunContext`], which has the run's id and typed data.
+///
+/// ```
+/// # extern crate amphi_core as amphi; use amphi::prelude::*;
+/// /// Ship an order.
+/// #[tool(idempotent)]
+/// async fn ship(order: String, cx: &ToolContext) -> amphi::Result<String> {
+///     cx.request_approval(format!("Ship {order}?")).await?;
+///     Ok(format!("shipped under the key {}", cx.idempotency_key()))
+/// }
+/// ```
+#[derive(Clone)]
+pub struct ToolContext(Arc<Running>);
+
+struct Running {
+    scope: Scope,
+    call: Arc<ToolCall>,
+    spec: Arc<ToolSpec>,
+    /// Set once they are validated.
+    arguments: OnceLock<Value>,
+    turn: u32,
+    ended: Stop<()>,
+    denied: AtomicBool,
+}
+
+impl ToolContext {
+    pub(crate) fn new(scope: Scope, call: Arc<ToolCall>, spec: Arc<ToolSpec>, turn: u32) -> Self {
+        let (arguments, ended, denied) = Default::default();
+        Self(Arc::new(Running { scope, call, spec, arguments, turn, ended, denied }))
+    }
+
+    /// The id of this call.
+    pub fn call_id(&self) -> &str {
+        &self.0.call.id
+    }
+
+    /// The turn that asked for this call, from 1. It is 0 for a workflow's call.
+    pub fn turn(&self) -> u32 {
+        self.0.turn
+    }
+
+    /// This call's position in the run.
+    pub fn step(&self) -> &StepPath {
+        &self.0.scope.path
+    }
+
+    /// A key that is the same for every attempt at this call, and for no other call.
+    pub fn idempotency_key(&self) -> String {
+        self.0.scope.key()
+    }
+
+    /// Whether nobody waits for the result any more. An async tool is simply dropped then; a sync
+    /// tool keeps its thread until it looks.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.ended.reason().is_some() || self.stop_reason().is_some()
+    }
+
+    /// Ends when the call does, for work that the tool started in the background.
+    pub async fn cancelled(&self) {
+        let _ = self.0.ended.watch(std::future::pending::<()>()).await;
+    }
+
+    /// Emits [`Event::ToolProgress`], and waits if the consumer is far behind.
+    pub async fn progress(&self, data: impl Into<Value>) {
+        let Running { scope, call, ended, .. } = &*self.0;
+        let data = data.into();
+        let send = async {
+            scope.emit(|meta| Event::ToolProgress { meta, call_id: call.id.clone(), data });
+            if scope.run.sink().is_full() {
+                scope.run.sink().drained().await;
+            }
+        };
+        let _ = ended.watch(pin!(send)).await;
+    }
+
+    /// Asks for approval, and gives any value that came with it. A journaled run can suspend here
+    /// only if the tool is idempotent or read-only, since the tool starts over on a resume.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Denied`] if it is denied, or there is nobody to ask.
+    pub async fn request_approval(&self, question: impl Into<Question>) -> Result<Option<Value>> {
+        let asked = self.proposal().ask(self.scope(), question.into(), true);
+        let decision = self.unless_ended(asked).await?;
+        self.0.denied.fetch_or(!decision.is_approved(), Relaxed);
+        Decision::into_result(decision)
+    }
+
+    /// Waits for `future` from a sync tool, as in `cx.block_on(cx.progress("half way"))`.
+    ///
+    /// # Panics
+    /// In an async tool, which can simply `.await`.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        crate::values::platform::block_on(future)
+    }
+
+    pub(crate) async fn unless_ended<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let ended = |()| Error::new(ErrorKind::Cancelled, "the call has ended");
+        self.0.ended.watch(pin!(work)).await.map_err(ended)?
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.0.scope
+    }
+
+    pub(crate) fn keep_arguments(&self, validated: Value) {
+        let _ = self.0.arguments.set(validated);
+    }
+
+    pub(crate) fn arguments(&self) -> &Value {
+        self.0.arguments.get().unwrap_or(&Value::Null)
+    }
+
+    pub(crate) fn proposal(&self) -> Proposal<'_> {
+        Proposal {
+            call: &self.0.call,
+            arguments: self.arguments(),
+            schema: &self.0.spec.input_schema,
+        }
+    }
+
+    pub(crate) fn end(&self) {
+        self.0.ended.request(());
+    }
+
+    pub(crate) fn was_denied(&self) -> bool {
+        self.0.denied.load(Relaxed)
+    }
+}
+
+impl Deref for ToolContext {
+    type Target = RunContext;
+
+    fn deref(&self) -> &RunContext {
+        &self.0.scope.run
+    }
+}

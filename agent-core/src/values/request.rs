@@ -1,0 +1,151 @@
+//! What a model is asked.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::answer::OutputFormat;
+use super::message::{Message, Role};
+use super::tool_spec::ToolSpecs;
+
+/// How much a model should reason before it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Effort {
+    /// None, or the least that the model allows.
+    Off,
+    /// Barely any.
+    Minimal,
+    /// A little.
+    Low,
+    /// A moderate amount.
+    Medium,
+    /// A lot.
+    High,
+    /// The most.
+    XHigh,
+}
+
+/// Whether the model may, must or must not call tools.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// No calls. One that comes anyway does not run.
+    None,
+    /// At least one call.
+    Required,
+    /// A call of this tool.
+    Named(String),
+}
+
+/// Why a request is made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// A turn of a conversation.
+    #[default]
+    Turn,
+    /// Another try at an answer that did not match its format.
+    Correction,
+    /// A summary of a conversation that has grown too long.
+    Compaction,
+}
+
+/// One request to a model. A clone shares the messages, the tools and their encodings.
+///
+/// ```
+/// # use amphi_core::{Message, Request};
+/// let mut request = Request::new([Message::system("Be brief."), Message::user("Hello.")]);
+/// request.temperature = Some(0.0);
+/// assert_eq!((request.instructions(), request.messages.len()), ("Be brief.", 1));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Request {
+    instructions: Arc<str>,
+    tools: ToolSpecs,
+    system: Option<Message>,
+    /// The conversation. The system prompt is apart, in [`system`](Self::system).
+    pub messages: Vec<Message>,
+    /// Whether the model may, must or must not call tools.
+    pub tool_choice: ToolChoice,
+    /// The shape of the answer. The provider returns it as the reply's JSON text.
+    pub output: Option<OutputFormat>,
+    /// `None` leaves it to the provider.
+    pub effort: Option<Effort>,
+    /// In place of the model's own setting, for this request.
+    pub temperature: Option<f64>,
+    /// The most tokens of the reply, in place of the model's own setting.
+    pub max_tokens: Option<u32>,
+    /// Why the request is made.
+    pub purpose: Purpose,
+}
+
+impl Request {
+    /// A request of these messages, with any system messages merged into the system prompt.
+    pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
+        let mut request = Self { messages: messages.into_iter().collect(), ..Self::default() };
+        request.merge_system_messages();
+        request
+    }
+
+    /// The one system message: the instructions, then the tools' guidance.
+    pub fn system(&self) -> Option<&Message> {
+        self.system.as_ref()
+    }
+
+    /// The system prompt without the tools' guidance.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
+    }
+
+    /// Replaces the system prompt. The tools' guidance still follows it.
+    pub fn set_instructions(&mut self, instructions: impl AsRef<str>) {
+        self.instructions = instructions.as_ref().into();
+        self.compose_system();
+    }
+
+    /// Adds a paragraph to the system prompt.
+    pub fn add_instructions(&mut self, more: impl AsRef<str>) {
+        self.set_instructions(paragraphs(&self.instructions, more.as_ref()));
+    }
+
+    /// The tools on offer. No other tool can run in answer to this request.
+    pub fn tools(&self) -> &ToolSpecs {
+        &self.tools
+    }
+
+    /// Replaces the tools, and their guidance with them.
+    pub fn set_tools(&mut self, tools: impl Into<ToolSpecs>) {
+        self.tools = tools.into();
+        self.compose_system();
+    }
+
+    /// Hides every tool whose name `keep` rejects.
+    pub fn retain_tools(&mut self, keep: impl FnMut(&str) -> bool) {
+        self.set_tools(self.tools.filtered(keep));
+    }
+
+    pub(crate) fn merge_system_messages(&mut self) {
+        let is_system = |message: &mut Message| message.role() == Role::System;
+        for message in self.messages.extract_if(.., is_system).collect::<Vec<_>>() {
+            self.add_instructions(message.text());
+        }
+    }
+
+    fn compose_system(&mut self) {
+        let text = paragraphs(&self.instructions, &self.tools.guidance());
+        self.system = (!text.is_empty()).then(|| Message::system(text));
+    }
+}
+
+fn paragraphs(first: &str, second: &str) -> String {
+    let filled: Vec<_> = [first, second].into_iter().filter(|p| !p.trim().is_empty()).collect();
+    filled.join("\n\n")
+}

@@ -1,0 +1,23 @@
+//! What a store of durable runs must do, a suite that checks one, and a store in memory.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! use amphi_store::{MemoryJournal, conformance};
+//!
+//! // Two handles on one empty store, as two processes would have.
+//! conformance::check(async || {
+//!     let store = MemoryJournal::new();
+//!     (store.clone(), store)
+//! })
+//! .await;
+//! # }
+//! ```
+
+pub mod conformance;
+mod contract;
+mod memory;
+mod runs;
+
+pub use contract::Store;
+pub use memory::{MemoryClaim, MemoryJournal};
+pub use runs::{RunFilter, RunInfo, Status};
