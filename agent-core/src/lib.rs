@@ -63,9 +63,12 @@ topics! {
     provider [Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice, Usage]
         values::{Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice}
         values::{ToolSpecs, Usage, WireCache, WireKey};
+    /// What a workflow goes on with when one of its steps has failed.
+    recovery [Recovered]
+        agent::{Recovering} conversation::{Recovered} steps::{Incident, Lookup, RecipeBook} values::{Evidence, Source};
     /// A run under way, its events and its outcome.
-    run [Event, Outcome, Recovered, RunHandle, RunId, RunStream, StepPath, Subscription]
-        conversation::{Outcome, Recovered, RunFuture, RunStream} engine::{RunHandle, Subscription}
+    run [Event, Outcome, RunHandle, RunId, RunStream, StepPath, Subscription]
+        conversation::{Outcome, RunFuture, RunStream} engine::{RunHandle, Subscription}
         values::{Event, EventMeta, RunId, StepPath};
     /// Conversations that outlive a run.
     session [Compaction, MemoryStore, Session, SessionStore]

@@ -8,6 +8,7 @@ mod design;
 mod early_start;
 mod endings;
 mod events;
+mod evidence;
 mod hooks;
 mod journal;
 mod messages;

@@ -14,10 +14,12 @@ struct Price {
     cents: u32,
 }
 
+const DOWN: &str = "the feed is down, and last said 7 cents";
+
 /// Read a price.
 #[tool(read_only)]
 async fn price(ok: bool) -> Result<Price, &'static str> {
-    if ok { Ok(Price { cents: 1 }) } else { Err("the feed is down") }
+    if ok { Ok(Price { cents: 1 }) } else { Err(DOWN) }
 }
 
 /// Charge.
@@ -59,8 +61,8 @@ impl Script {
     async fn fix(&self, cx: &mut Think<Self>) -> Result<String>;
 
     #[human_channel]
-    async fn nobody(&self, _prompt: &str) -> Result<String> {
-        Err(Error::other("away"))
+    async fn desk(&self, prompt: &str) -> Result<String> {
+        if prompt == "Well?" { Err(Error::other("away")) } else { Ok("yes".into()) }
     }
 
     async fn on_agent(&self, cx: &mut Think<Self>) -> Result<String> {
@@ -125,7 +127,7 @@ async fn a_failed_step_is_recovered_with_a_validated_value() {
     let [recovered] = &outcome.recovered[..] else { panic!("one recovery") };
     assert_eq!(
         (recovered.step.segments(), &*recovered.name, recovered.error.message()),
-        (&[1][..], "price", "the feed is down")
+        (&[1][..], "price", DOWN)
     );
 
     let request = &model.requests()[1];
@@ -149,12 +151,12 @@ async fn model_calls_and_parallel_acts_are_recovered_too() {
         ScriptedModel::new([
             Reply::error(outage()),
             resolve(json!({"cents": 2})),
-            resolve(json!({"cents": 3})),
+            resolve(json!({"cents": 7})),
         ]),
         Trail::default(),
     );
     let outcome = run(&model, &["llm", "both", "try"]).data(trail.clone()).await.unwrap();
-    assert_eq!(outcome.output, r#"2,(Price { cents: 3 }, "marked beside"),the feed is down"#);
+    assert_eq!(outcome.output, format!(r#"2,(Price {{ cents: 7 }}, "marked beside"),{DOWN}"#));
     assert_eq!(trail.get(), ["beside"]);
 }
 
@@ -175,7 +177,10 @@ async fn the_third_failure_in_a_row_is_a_takeover_and_a_success_resets_the_count
         (&*outcome.output, outcome.recovered.len(), outcome.took_over),
         ("Finished by hand.", 2, true)
     );
-    assert_eq!(states(&events), [Recovering, Workflow, Recovering, Workflow, Agent, Done]);
+    assert_eq!(
+        states(&events),
+        [Recovering, Workflow, Recovering, Workflow, Agent, Waiting, Agent, Done]
+    );
     assert_eq!(trail.get(), ["a"]);
     let request = &model.requests()[2];
     assert_has(request.messages[1].text(), "Do not repeat any that succeeded:\n- Called mark");
@@ -189,17 +194,14 @@ async fn giving_up_returning_and_running_out_all_lead_to_a_takeover() {
         let model = ScriptedModel::new(recovery.into_iter().chain(["Taken over.".into()]));
         let (events, outcome) = collect(run(&model, &["fail"])).await;
         assert_eq!(outcome.unwrap().output, "Taken over.");
-        assert_eq!(states(&events), [Recovering, Agent, Done]);
+        assert_eq!(states(&events), [Recovering, Agent, Waiting, Agent, Done]);
     }
 }
 
 #[tokio::test]
 async fn the_mode_can_be_chosen_for_a_run() {
     let model = ScriptedModel::new(["By the agent."]);
-    assert_eq!(
-        run(&model, &["fail"]).mode(Mode::Workflow).await.unwrap_err().message(),
-        "the feed is down"
-    );
+    assert_eq!(run(&model, &["fail"]).mode(Mode::Workflow).await.unwrap_err().message(), DOWN);
     assert_eq!(run(&model, &["fail"]).mode(Mode::Agent).await.unwrap().output, "By the agent.");
 }
 
@@ -243,10 +245,10 @@ async fn a_recovery_cannot_invent_a_receipt() {
         Decision::approve()
     });
     assert_eq!(approved.await.unwrap().output, "receipt-1");
-    assert_eq!(
-        run(&ScriptedModel::new([resolve(Value::Null)]), &["log bad"]).await.unwrap().output,
-        "()"
-    );
+    // That a step succeeded is a claim too, even where it returns nothing.
+    let insisting =
+        ScriptedModel::new([resolve(Value::Null), resolve(Value::Null), "Sorry.".into()]);
+    assert!(run(&insisting, &["log bad"]).await.unwrap().took_over);
 }
 
 #[tokio::test]
@@ -258,17 +260,17 @@ async fn a_failed_recovery_names_both_errors_and_ends_only_its_own_agent() {
     let outcome = amphi::Agent::new(model).tools(script).run("go").await.unwrap();
     assert_has(
         &results(&outcome.messages)[0],
-        "failed: the feed is down; so did its recovery: outage",
+        "failed: the feed is down, and last said 7 cents; so did its recovery: outage",
     );
 }
 
 #[tokio::test]
 async fn a_message_that_a_recovery_reads_stays_in_the_history() {
-    let model = ScriptedModel::new([resolve(json!({"cents": 7}))]);
+    let model = ScriptedModel::new([resolve(json!({"cents": 8}))]);
     let run = run(&model, &["fail"]);
-    run.handle().send("It is 7.");
-    assert_eq!(texts(&run.await.unwrap().messages), [r#"["fail"]"#, "It is 7.", "7"]);
-    assert_eq!(model.requests()[0].messages.last().unwrap().text(), "It is 7.");
+    run.handle().send("It is 8 cents.");
+    assert_eq!(texts(&run.await.unwrap().messages), [r#"["fail"]"#, "It is 8 cents.", "8"]);
+    assert_eq!(model.requests()[0].messages.last().unwrap().text(), "It is 8 cents.");
 }
 
 const FINAL: [(&str, ErrorKind); 6] = [

@@ -10,7 +10,7 @@ use super::run::Run;
 use crate::conversation::{Compaction, Config, HistoryLoader, SessionStore, Sessions};
 use crate::engine::{Approver, Guard, Listener, Subscription};
 use crate::replay::Journal;
-use crate::steps::{Extension, IntoTools, ToolSet};
+use crate::steps::{Extension, IntoTools, RecipeBook, ToolSet};
 use crate::values::{Effort, Event, MaybeSend, MaybeSync, Message, Model, Result, RunId, ToolCall};
 
 /// A model with its instructions, tools and limits. One agent serves any number of runs at once,
@@ -174,6 +174,11 @@ impl<A: Definition> Agent<A> {
         F: Future<Output = Result<Vec<Message>>> + MaybeSend,
     {
         self.sessions(HistoryLoader(load))
+    }
+
+    /// Lets `book` answer a workflow's failed calls that are like ones recovered before.
+    pub fn recipes(self, book: impl RecipeBook) -> Self {
+        self.set(|config| config.recipes = Some(Arc::new(book)))
     }
 
     /// Summarises older messages when a conversation nears the model's window.

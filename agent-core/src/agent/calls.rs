@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::definition::{Definition, Flow, Steps};
-use super::fallback::FailedStep;
+use super::examiner::Demands;
+use super::failure::FailedStep;
 use crate::steps::{ActionHooks, run_calls};
 use crate::values::{Answer, BoxFuture, Error, Result, StepPath, ToolCall, ToolOutput};
 
@@ -64,7 +65,11 @@ impl<A: Definition> Steps<A> {
     }
 
     /// Reads a call's result, or recovers its failure.
-    pub(super) async fn settle<T: Answer>(&mut self, (call, step, result): Made) -> Result<T> {
+    pub(super) async fn settle<T: Answer>(
+        &mut self,
+        (call, step, result): Made,
+        demands: Demands,
+    ) -> Result<T> {
         match result {
             Ok(output) => {
                 self.succeed();
@@ -76,6 +81,7 @@ impl<A: Definition> Steps<A> {
                     asked: call.arguments.clone(),
                     call: Some(call),
                     error,
+                    demands,
                 }))
                 .await
             }
@@ -88,7 +94,7 @@ pub struct Finished(pub(super) std::vec::IntoIter<Made>);
 
 impl Finished {
     async fn next<A: Definition, T: Answer>(&mut self, flow: &mut Flow<A>) -> Result<T> {
-        flow.settle(self.0.next().expect("each call has a result")).await
+        flow.settle(self.0.next().expect("each call has a result"), Demands::default()).await
     }
 }
 

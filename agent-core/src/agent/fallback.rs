@@ -3,14 +3,21 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 use super::definition::{Definition, Flow, Handover, Steps, Think};
-use super::recovery::{GIVE_UP, RESOLVE, Recovery, Ruling};
+use super::examiner::Accepted;
+use super::failure::{Case, FailedStep};
+use super::human::ask_person;
+use super::recovery::Ruling;
 use super::stand_in::{fix_brief, standing_in};
+use super::work_log::MOST_LINES;
 use crate::conversation::Recovered;
 use crate::engine::{OnExit, Stop, StopReason};
+use crate::steps::Proposal;
 use crate::values::{
-    Answer, BoxFuture, Error, ErrorKind, Event, Message, Mode, Part, Result, Role, State, StepPath,
-    ToolCall, Trigger, clip, lock,
+    Answer, BoxFuture, Decision, Error, ErrorKind, Event, Message, Mode, Result, State, ToolCall,
+    Trigger, lock,
 };
 
 /// Runs the body that `mode` starts with, and `on_agent` if the workflow then hands over.
@@ -51,6 +58,7 @@ pub(super) async fn agent_body<A: Definition>(cx: &mut Think<A>) -> Result<A::Ou
 
 async fn take_over<A: Definition>(cx: &mut Think<A>, handover: Handover) -> Result<A::Output> {
     let log = cx.work_log.clone().unwrap_or_default();
+    let is_forced = matches!(handover, Handover::Forced(_));
     let lead = match handover {
         Handover::Chosen(goal) => {
             // The brief's wording is Amphi's, although the agent has its usual powers.
@@ -66,7 +74,7 @@ async fn take_over<A: Definition>(cx: &mut Think<A>, handover: Handover) -> Resu
             )
         }
     };
-    let done = log.listing();
+    let (done, _) = log.latest(MOST_LINES);
     let brief = format!(
         "{lead}\n\nThese steps have already happened. Do not repeat any that succeeded:\n{done}"
     );
@@ -74,16 +82,40 @@ async fn take_over<A: Definition>(cx: &mut Think<A>, handover: Handover) -> Resu
     cx.goal = Message::user(format!("{}\n\n{brief}", cx.goal()));
     cx.run().handle().0.inbox.take_read_elsewhere().into_iter().for_each(|message| cx.say(message));
     cx.say(brief);
-    agent_body(cx).await
+    let output = agent_body(cx).await?;
+    if is_forced && A::outline().asks_people {
+        confirm(cx, A::answer_text(&output)).await?;
+    }
+    Ok(output)
 }
 
-/// A workflow's step that failed.
-pub(super) struct FailedStep {
-    pub step: StepPath,
-    /// `None` for a request to the model.
-    pub call: Option<ToolCall>,
-    pub asked: String,
-    pub error: Error,
+/// The workflow may have been about to ask a person before it answered, so a takeover must too.
+async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Result<()> {
+    let answer =
+        answer.or_else(|| Some(cx.messages().last()?.text().into_owned())).unwrap_or_default();
+    let question = "The workflow failed, and an agent answered in its place.";
+    let decision = if A::outline().human_channels.is_empty() && cx.scope.rules.approver.is_some() {
+        let arguments = json!({ "answer": answer });
+        let call =
+            ToolCall { id: "takeover".into(), ..ToolCall::new("give_answer", arguments.clone()) };
+        Proposal { call: &call, arguments: &arguments, schema: &Value::Null }
+            .ask_to_begin(&cx.scope, question.into())
+            .await?
+    } else {
+        let prompt = format!("{question} Use this answer? (yes or no)\n{answer}");
+        let said = ask_person(&*cx.steps.this, &cx.steps.scope, None, &prompt).await?;
+        let is_yes = ["yes", "y"]
+            .iter()
+            .any(|yes| said.trim().trim_end_matches(['.', '!']).eq_ignore_ascii_case(yes));
+        if is_yes { Decision::approve() } else { Decision::deny(said) }
+    };
+    let Decision::Deny { reason } = decision else { return Ok(()) };
+    // The session keeps the answer, so a later turn must know that it was never given.
+    cx.say("A person did not accept that answer, and it was not sent.");
+    Err(Error::new(
+        ErrorKind::Denied,
+        format!("the agent's answer in the workflow's place was not accepted: {reason}"),
+    ))
 }
 
 impl<A: Definition> Steps<A> {
@@ -93,91 +125,109 @@ impl<A: Definition> Steps<A> {
     }
 
     /// Gives a value in place of the failed step's, or its error, or leaves the workflow for good.
-    pub(super) async fn recover<T: Answer>(&mut self, failure: FailedStep) -> Result<T> {
-        let FailedStep { step, call, asked, error } = failure;
-        let (run, name) = (self.run().clone(), call.as_ref().map_or("llm", |call| &call.name));
-        let Some(handover) = self.handover.clone().filter(|_| error.kind().is_recoverable()) else {
-            return Err(error);
+    pub(super) async fn recover<T: Answer>(&mut self, failed: FailedStep) -> Result<T> {
+        let (run, outline) = (self.run().clone(), A::outline());
+        let is_recoverable =
+            failed.error.kind().is_recoverable() && lock(&run.frame.machine).recovers();
+        let Some(handover) = self.handover.clone().filter(|_| is_recoverable) else {
+            return Err(failed.error);
         };
-        let failed = format!(
-            "step {step}, `{name}` with {}, failed: {}",
-            clip(&asked, 8000),
-            clip(error.message(), 8000)
-        );
-        match run.frame.fire(Trigger::StepFailed) {
-            State::Recovering => {}
-            State::Agent => return handover.exit(Handover::Forced(failed)).await,
-            _ => return Err(error),
+        let (free, log) = (outline.free_in_fallback, self.work_log.clone().unwrap_or_default());
+        let is_free = !self.scope.rules.is_fallback
+            && failed.call.as_ref().is_some_and(|call| free.contains(&&*call.name));
+        // A takeover that needs no recovery goes on at this position, so it is not yet taken.
+        let at = standing_in(&self.scope.upcoming(), free);
+        let case = Case::new::<T>(failed, at, self.setup.clone(), self.goal.clone(), &log, is_free);
+        let (FailedStep { step, error, .. }, summary) = (&case.failed, case.summary());
+        let agent = case.setup.config.name.as_deref().unwrap_or(outline.name);
+
+        let by_recipe = case.try_recipes(agent).await;
+        if by_recipe.is_none() && run.frame.fire(Trigger::StepFailed) == State::Agent {
+            return handover.exit(Handover::Forced(summary)).await;
         }
-        let mut recovering = OnExit { run: &run, trigger: Trigger::Return };
-        let (free, log) =
-            (A::outline().free_in_fallback, self.work_log.clone().unwrap_or_default());
-        let is_harmless = |call: &&ToolCall| {
-            (free.contains(&&*call.name) && !self.scope.rules.is_fallback)
-                || self.tools().get(&call.name).is_some_and(|tool| tool.policy().read_only)
+        self.scope.child();
+        let trigger = if by_recipe.is_some() { Trigger::StepSucceeded } else { Trigger::Return };
+        let mut recovering = OnExit { run: &run, trigger };
+        case.at.emit(|meta| Event::RecoveryStarted {
+            meta,
+            failed: step.clone(),
+            error: error.clone(),
+        });
+        let ruling = match by_recipe {
+            Some(accepted) => Ruling::Resolved(accepted),
+            None => self.ask_agent(&case, agent).await,
         };
-        let recovery =
-            Arc::new(Recovery::new::<T>(call.as_ref().filter(|call| !is_harmless(call))));
-        let at = standing_in(&self.scope.child(), free);
-        at.emit(|meta| Event::RecoveryStarted { meta, failed: step.clone(), error: error.clone() });
-
-        let brief = format!(
-            "A workflow is working on this request:\n{}\n\nIts steps so far:\n{}\n\nNow {failed}\n\n\
-             Find the result that this one step should have had, and call `{RESOLVE}` with it. Do not \
-             make one up: if you cannot find it, call `{GIVE_UP}`.",
-            self.goal(),
-            log.listing(),
-        );
-        let images =
-            self.goal.parts().iter().filter(|part| matches!(part, Part::Image(_))).cloned();
-        let brief = Message::new(
-            Role::User,
-            [fix_brief(&at, brief).await.into()].into_iter().chain(images),
-        );
-        let mut cx = Think::nested(self, at.clone(), brief, Some(recovery.clone()));
-        let gives_up = |kind| {
-            matches!(kind, ErrorKind::TurnLimit | ErrorKind::InvalidOutput | ErrorKind::Truncated)
+        let finished = |result, evidence, recipe| {
+            case.at.emit(|meta| Event::RecoveryFinished {
+                meta,
+                failed: step.clone(),
+                result,
+                evidence,
+                recipe,
+            });
         };
-        let ended = recovery.stop.watch(pin!(agent_body(&mut cx))).await.map(|result| result.err());
-        let ruling = match ended {
-            Err(ruling) => ruling,
-            // It ends this agent. One around it sees that as any other failure of a nested agent.
-            Ok(Some(error)) if !gives_up(error.kind()) => {
-                let error = error.with_context(format_args!("{failed}; so did its recovery"));
-                return run.handle().0.stop.exit(StopReason::Error(error)).await;
-            }
-            Ok(_) => Ruling::GaveUp("it ended without a result".into()),
-        };
-
-        let finished =
-            |result| at.emit(|meta| Event::RecoveryFinished { meta, failed: step.clone(), result });
         match ruling {
-            Ruling::Resolved(value) => {
-                log.add(&format!("An agent supplied the result of the failed `{name}`: {value}"));
+            Ruling::Resolved(Accepted { value, evidence, recipe }) => {
+                let (step, name, error, decoded) =
+                    (step.clone(), case.name().to_owned(), error.clone(), T::decode(&value));
+                log.add(
+                    &format!("An agent supplied the result of the failed `{name}`: {value}"),
+                    None,
+                );
+                finished(Ok(value.clone()), evidence.clone(), recipe.clone());
                 lock(&log.0).recovered.push(Recovered {
-                    step: step.clone(),
-                    name: name.into(),
+                    step,
+                    name,
                     error,
+                    value,
+                    evidence,
+                    recipe,
                 });
-                finished(Ok(value.clone()));
-                T::decode(&value).map_err(Error::other)
+                decoded.map_err(Error::other)
             }
             Ruling::Denied(denial) => {
-                finished(Err(denial.clone()));
+                finished(Err(denial.clone()), Vec::new(), None);
                 Err(denial.with_context(format_args!(
-                    "{failed}; the agent's value for it was not accepted"
+                    "{summary}; the agent's value for it was not accepted"
                 )))
             }
-            Ruling::GaveUp(reason) => {
-                finished(Err(Error::other(reason.clone())));
+            Ruling::GaveUp(reason) | Ruling::Unproven(_, reason) => {
+                finished(Err(Error::other(reason.clone())), Vec::new(), None);
                 recovering.trigger = Trigger::GiveUp;
                 drop(recovering);
                 handover
                     .exit(Handover::Forced(format!(
-                        "{failed}\nAn attempt to recover it was given up: {reason}"
+                        "{summary}\nAn attempt to recover it was given up: {reason}"
                     )))
                     .await
             }
+        }
+    }
+
+    /// Runs `on_agent` on the failure, and puts a value that it cannot prove to a person.
+    async fn ask_agent(&mut self, case: &Case, agent: &str) -> Ruling {
+        let (recovery, brief) = (Arc::new(case.recovery()), case.brief().await);
+        let mut cx = Think::nested(self, case.at.clone(), brief, Some(recovery.clone()));
+        let gives_up = |kind| {
+            matches!(kind, ErrorKind::TurnLimit | ErrorKind::InvalidOutput | ErrorKind::Truncated)
+        };
+        let ended = recovery.stop.watch(pin!(agent_body(&mut cx))).await.map(|result| result.err());
+        let unproven = lock(&recovery.unproven).take();
+        match (ended, unproven) {
+            // It ends this agent. One around it sees that as any other failure of a nested agent.
+            (Ok(Some(error)), _) if !gives_up(error.kind()) => {
+                let error =
+                    error.with_context(format_args!("{}; so did its recovery", case.summary()));
+                case.at.run.handle().0.stop.exit(StopReason::Error(error)).await
+            }
+            (Err(Ruling::Unproven(value, reason)), _) | (Ok(_), Some((value, reason))) => {
+                case.ask_about(value, reason).await
+            }
+            (Err(Ruling::Resolved(accepted)), _) => {
+                (case.teach(agent, &accepted).await, Ruling::Resolved(accepted)).1
+            }
+            (Err(ruling), _) => ruling,
+            (Ok(_), None) => Ruling::GaveUp("it ended without a result".into()),
         }
     }
 }

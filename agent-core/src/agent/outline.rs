@@ -18,6 +18,8 @@ pub struct Outline {
     pub free_in_fallback: &'static [&'static str],
     /// The names of its think units.
     pub think_units: &'static [&'static str],
+    /// Whether it has a human channel, or its code asks a person.
+    pub asks_people: bool,
     /// The names of its human channels.
     pub human_channels: &'static [&'static str],
 }
@@ -31,6 +33,7 @@ impl Outline {
         max_consecutive_fallbacks: 2,
         free_in_fallback: &[],
         think_units: &[],
+        asks_people: false,
         human_channels: &[],
     };
 

@@ -62,7 +62,7 @@ impl<A: Definition> Record<A> {
     }
 
     pub(super) fn log(&self, line: impl FnOnce() -> String) {
-        self.work_log.as_ref().inspect(|log| log.add(&line()));
+        self.work_log.as_ref().inspect(|log| log.add(&line(), None));
     }
 
     pub(super) fn listing(&self) -> String {

@@ -7,6 +7,10 @@ use crate::engine::{Action, Guard, RunContext, Scope, Verdict};
 use crate::steps::record;
 use crate::values::Result;
 
+/// The optional positions at a fallback's start. The low ones are those of mail, one for each turn.
+const BRIEF_SLOT: u32 = u32::MAX / 4;
+pub(super) const RECIPE_SLOT: u32 = BRIEF_SLOT + 1;
+
 /// Gives the agent no power that the workflow's own gates would have withheld.
 struct StandIn {
     free: &'static [&'static str],
@@ -38,11 +42,9 @@ pub(super) fn standing_in(scope: &Scope, free: &'static [&'static str]) -> Scope
 /// Makes a brief the same in every attempt. A replay alone would not: it skips nested calls,
 /// parallel ones end in another order, and a later release may word it differently.
 pub(super) async fn fix_brief(scope: &Scope, brief: String) -> String {
-    /// The low slots are those of mail, one for each turn.
-    const SLOT: u32 = u32::MAX / 4;
     if scope.run.log().is_none() {
         return brief;
     }
-    let at = scope.optional(SLOT);
+    let at = scope.optional(BRIEF_SLOT);
     scope.run.or_halt(Box::pin(record(&at, "brief", async { Ok(brief) })).await).await
 }

@@ -2,7 +2,8 @@
 
 use super::calls::{Call, ToolOf, encode};
 use super::definition::{Definition, Steps};
-use super::fallback::FailedStep;
+use super::examiner::Demands;
+use super::failure::FailedStep;
 use super::human::{Channel, HasDefaultChannel, ask_person};
 use crate::conversation::{Asking, Config, Conversation, OnError, converse};
 use crate::steps::ToolSet;
@@ -30,17 +31,33 @@ impl From<Vec<Message>> for Prompt {
 impl<A: Definition> Steps<A> {
     /// Calls one of the agent's tools, as in `flow.act(add { left: 2, right: 3 })`.
     pub fn act<C: Call<T> + ToolOf<A>, T: Answer>(&mut self, call: C) -> BoxFuture<'_, Result<T>> {
-        let call = encode(&call);
+        self.act_with(encode(&call), Demands::default())
+    }
+
+    pub(super) fn act_with<T: Answer>(
+        &mut self,
+        call: Result<ToolCall>,
+        demands: Demands,
+    ) -> BoxFuture<'_, Result<T>> {
         Box::pin(async move {
             let made = self.make_calls(vec![call?]).await.remove(0);
-            self.settle(made).await
+            self.settle(made, demands).await
         })
     }
 
     /// Asks the model once, with the agent's system prompt and no tools. A `String` is its text,
     /// and any other type is asked for as JSON and validated.
     pub fn llm<T: Answer>(&mut self, prompt: impl Into<Prompt>) -> BoxFuture<'_, Result<T>> {
-        let Prompt(prompt) = prompt.into();
+        self.llm_with(prompt.into(), Demands::default())
+    }
+
+    pub(super) fn llm_with<T: Answer>(
+        &mut self,
+        Prompt(prompt): Prompt,
+        demands: Demands,
+    ) -> BoxFuture<'_, Result<T>> {
+        // A model was to give this value in the first place.
+        let demands = Demands { may_judge: true, ..demands };
         Box::pin(async move {
             let (step, expected, mut answer) =
                 (self.scope.next_path(), Expected::<T>::new()?, None);
@@ -54,7 +71,14 @@ impl<A: Definition> Steps<A> {
                 converse(self.asking(), &mut conversation, max_turns, None, &mut read).await
             {
                 let asked = prompt.iter().map(Message::text).collect::<Vec<_>>().join("\n");
-                return Box::pin(self.recover(FailedStep { step, call: None, asked, error })).await;
+                return Box::pin(self.recover(FailedStep {
+                    step,
+                    call: None,
+                    asked,
+                    error,
+                    demands,
+                }))
+                .await;
             }
             if let [.., asked, answered] = conversation.messages() {
                 self.log(|| {

@@ -10,7 +10,9 @@ use crate::conversation::{
 };
 use crate::engine::{Scope, run_step};
 use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job};
-use crate::values::{Answer, BoxFuture, Expected, MaybeSend, Message, Result, Role, ToolChoice};
+use crate::values::{
+    Answer, BoxFuture, Expected, MaybeSend, Message, Passage, Result, Role, Source, ToolChoice,
+};
 
 impl<A: Definition> Think<A> {
     /// A fresh record and conversation about `goal`, inside the run of `outer`.
@@ -164,9 +166,15 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
         conversation: &'a mut Conversation,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            receive_mail(&self.steps.scope, turn, conversation).await?;
+            for message in receive_mail(&self.steps.scope, turn, conversation).await? {
+                self.recovery.inspect(|recovery| {
+                    recovery.show(Passage::new(Source::Person, &message.text()))
+                });
+            }
             self.observation = observe(self.steps).await;
             if let Some(observation) = &self.observation {
+                self.recovery
+                    .inspect(|recovery| recovery.show(Passage::new(Source::Earlier, observation)));
                 conversation.push(Message::user(format!("Observation:\n{observation}")));
             }
             Ok(())

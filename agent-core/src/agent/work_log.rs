@@ -8,10 +8,11 @@ use serde_json::Value;
 use crate::conversation::Recovered;
 use crate::engine::{Action, RunContext, Scope, StepObserver};
 use crate::values::{
-    ErrorKind, Fingerprint, Policy, Result, ToolCall, ToolOutput, clip, effect_key, lock,
+    ErrorKind, Fingerprint, Passage, Policy, Result, Source, ToolCall, ToolOutput, clip,
+    effect_key, lock,
 };
 
-const MOST_LINES: usize = 200;
+pub(super) const MOST_LINES: usize = 200;
 const LINE_BYTES: usize = 2000;
 
 #[derive(Default)]
@@ -19,28 +20,49 @@ pub(super) struct WorkLog(pub Mutex<Work>);
 
 #[derive(Default)]
 pub(super) struct Work {
-    lines: VecDeque<String>,
+    lines: VecDeque<(String, Option<Passage>)>,
     dropped: usize,
     pub recovered: Vec<Recovered>,
     pub took_over: bool,
 }
 
 impl WorkLog {
-    pub fn add(&self, line: &str) {
+    /// `result` is the part of the line that can be evidence, with the tool or question and the
+    /// arguments that gave it.
+    pub fn add(&self, line: &str, result: Option<(&str, &str, Value)>) {
         let work = &mut *lock(&self.0);
         if work.lines.len() == MOST_LINES {
             work.lines.pop_front();
             work.dropped += 1;
         }
-        work.lines.push_back(clip(line, LINE_BYTES).into_owned());
+        // Only what is shown counts, and a cut must not leave half a number.
+        let shown = |text: &str| match text.len() {
+            ..=LINE_BYTES => text.to_owned(),
+            _ => text[..text.floor_char_boundary(LINE_BYTES)]
+                .trim_end_matches(|c: char| !c.is_whitespace())
+                .to_owned(),
+        };
+        let passage = result.map(|(text, origin, arguments)| Passage {
+            arguments,
+            origin: Some(origin.into()),
+            ..Passage::new(Source::Earlier, &shown(text))
+        });
+        work.lines.push_back((clip(line, LINE_BYTES).into_owned(), passage));
     }
 
-    pub fn listing(&self) -> String {
+    /// The last `most` lines as a list, and their results, newest first.
+    pub fn latest(&self, most: usize) -> (String, Vec<Passage>) {
         let Work { lines, dropped, .. } = &*lock(&self.0);
-        let omitted = (*dropped > 0).then(|| format!("({dropped} earlier steps are not shown)"));
-        let lines: Vec<_> =
-            omitted.into_iter().chain(lines.iter().map(|line| format!("- {line}"))).collect();
-        if lines.is_empty() { "(none)".to_owned() } else { lines.join("\n") }
+        let hidden = lines.len().saturating_sub(most);
+        let omitted = (dropped + hidden > 0)
+            .then(|| format!("({} earlier steps are not shown)", dropped + hidden));
+        let listed: Vec<_> = omitted
+            .into_iter()
+            .chain(lines.range(hidden..).map(|(line, _)| format!("- {line}")))
+            .collect();
+        let results =
+            lines.range(hidden..).rev().filter_map(|(_, result)| result.clone()).collect();
+        (if listed.is_empty() { "(none)".to_owned() } else { listed.join("\n") }, results)
     }
 }
 
@@ -69,16 +91,27 @@ impl StepObserver for WorkLog {
         let (name, arguments) = (&call.name, clip(&call.arguments, LINE_BYTES / 2));
         match result {
             _ if policy.internal => {}
-            Ok(output) => self.add(&format!("Called {name} {arguments}, which gave: {output}")),
-            Err(error) => self.add(&format!("Called {name} {arguments}, which failed: {error}")),
+            Ok(output) => {
+                let text = output.to_string();
+                self.add(
+                    &format!("Called {name} {arguments}, which gave: {text}"),
+                    Some((&text, name, call.parse_arguments().unwrap_or_default())),
+                );
+            }
+            Err(error) => {
+                self.add(&format!("Called {name} {arguments}, which failed: {error}"), None)
+            }
         }
     }
 
     fn asked(&self, prompt: &str, answer: &Result<String>) {
-        self.add(&match answer {
-            Ok(answer) => format!("Asked a person {prompt:?}, who answered {answer:?}"),
-            Err(_) => format!("Asked a person {prompt:?}, and got no answer"),
-        });
+        match answer {
+            Ok(answer) => self.add(
+                &format!("Asked a person {prompt:?}, who answered {answer:?}"),
+                Some((answer, prompt, Value::Null)),
+            ),
+            Err(_) => self.add(&format!("Asked a person {prompt:?}, and got no answer"), None),
+        }
     }
 }
 

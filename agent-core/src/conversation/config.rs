@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::compaction::Compaction;
 use super::open_session::Sessions;
 use crate::engine::{Listeners, LogSource, Rules};
-use crate::steps::{Batch, StepSettings, ToolSet};
+use crate::steps::{Batch, DynRecipeBook, StepSettings, ToolSet};
 use crate::values::{Effort, Error, ErrorKind, Model, Request, Result};
 
 #[derive(Clone)]
@@ -26,6 +26,7 @@ pub(crate) struct Config {
     pub rules: Arc<Rules>,
     pub journal: Option<Arc<dyn LogSource>>,
     pub sessions: Option<Arc<Sessions>>,
+    pub recipes: Option<Arc<dyn DynRecipeBook>>,
     pub compaction: Option<Compaction>,
     pub listeners: Listeners,
     template: OnceLock<Result<Request>>,
@@ -55,6 +56,7 @@ impl Config {
             rules: Arc::default(),
             journal: None,
             sessions: None,
+            recipes: None,
             compaction: None,
             listeners: Listeners::default(),
             template: OnceLock::new(),

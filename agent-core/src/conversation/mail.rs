@@ -3,7 +3,7 @@
 use super::state::Conversation;
 use crate::engine::Scope;
 use crate::steps::record;
-use crate::values::{Event, Result};
+use crate::values::{Event, Message, Result};
 
 /// Whether messages wait for this turn, or did when an earlier attempt came to it.
 pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
@@ -18,18 +18,21 @@ pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
     !run.handle().0.inbox.unread().is_empty()
 }
 
+/// Gives the messages that joined the conversation.
 pub(crate) async fn receive_mail(
     scope: &Scope,
     turn: u32,
     conversation: &mut Conversation,
-) -> Result<()> {
-    if has_mail(scope, turn).await {
-        let (inbox, at) = (&scope.run.handle().0.inbox, scope.optional(turn));
-        for message in Box::pin(record(&at, "messages", async { Ok(inbox.unread()) })).await? {
-            inbox.mark_read(&message, conversation.is_nested());
-            scope.emit(|meta| Event::MessageReceived { meta, message: message.clone() });
-            conversation.push(message);
-        }
+) -> Result<Vec<Message>> {
+    if !has_mail(scope, turn).await {
+        return Ok(Vec::new());
     }
-    Ok(())
+    let (inbox, at) = (&scope.run.handle().0.inbox, scope.optional(turn));
+    let mail = Box::pin(record(&at, "messages", async { Ok(inbox.unread()) })).await?;
+    for message in &mail {
+        inbox.mark_read(message, conversation.is_nested());
+        scope.emit(|meta| Event::MessageReceived { meta, message: message.clone() });
+        conversation.push(message.clone());
+    }
+    Ok(mail)
 }

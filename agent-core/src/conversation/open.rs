@@ -73,6 +73,7 @@ impl Lifecycle {
             budget: Budget::new(config.token_limit, config.time_limit, worked),
             data: TypedData {
                 values: Mutex::new(options.data.iter().map(|(_, value)| value.clone()).collect()),
+                was_given: !options.data.is_empty(),
                 missing: Default::default(),
             },
             session_data: SessionData::default(),

@@ -1,6 +1,8 @@
 //! What a run gives back.
 
-use crate::values::{Error, Message, RunId, StepPath, Usage};
+use serde_json::Value;
+
+use crate::values::{Error, Evidence, Message, RunId, StepPath, Usage};
 
 /// What a run that ended well gives back.
 #[derive(Clone, Debug)]
@@ -30,4 +32,10 @@ pub struct Recovered {
     pub name: String,
     /// How it failed.
     pub error: Error,
+    /// What the workflow went on with.
+    pub value: Value,
+    /// What each part of that rests on.
+    pub evidence: Vec<Evidence>,
+    /// The id of the recipe that answered, if no model was asked.
+    pub recipe: Option<String>,
 }

@@ -14,6 +14,8 @@ use crate::values::{Error, Result, check_storable, lock, schema};
 #[derive(Default)]
 pub(crate) struct TypedData {
     pub values: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    /// Whether the application gave the run any.
+    pub was_given: bool,
     /// The names of the types that the run began with, and that this resume was not given.
     pub missing: OnceLock<Vec<String>>,
 }

@@ -80,6 +80,11 @@ impl Scope {
         branches
     }
 
+    /// The position that the next [`Self::child`] will take.
+    pub fn upcoming(&self) -> Self {
+        self.at(self.next_path())
+    }
+
     pub fn next_path(&self) -> StepPath {
         self.path.child(self.position.children.load(Relaxed))
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::approval::{ApprovalRequest, Decision};
 use super::error::{Error, Result};
+use super::evidence::Evidence;
 use super::id::{RunId, StepPath};
 use super::machine::{Mode, State};
 use super::message::Message;
@@ -270,6 +271,11 @@ events! {
         failed: StepPath,
         /// The value that stands in for its result, or why there is none.
         result: Result<Value, Error>,
+        /// What each part of the value rests on.
+        #[serde(default)]
+        evidence: Vec<Evidence>,
+        /// The id of the recipe that answered, if no model was asked.
+        recipe: Option<String>,
     }
     /// The workflow was given up, and the agent finishes the run.
     TakenOver {

@@ -86,6 +86,11 @@ impl Machine {
         self.base
     }
 
+    /// Whether a failed step of the workflow goes to the agent.
+    pub fn recovers(self) -> bool {
+        self.recoveries.is_some()
+    }
+
     /// The one transition function. `None` means that the trigger cannot happen in this state.
     pub fn next(self, trigger: Trigger) -> Option<Self> {
         use {State::*, Trigger::*};

@@ -54,7 +54,7 @@ pub struct Policy {
     /// It steers the run itself and has no effect for guards to judge.
     pub(crate) internal: bool,
     /// Its work is an agent whose own steps are journaled, so a resume may enter it again.
-    pub(crate) resumable: bool,
+    pub resumable: bool,
     /// Some of its calls need approval.
     pub(crate) conditional: bool,
 }

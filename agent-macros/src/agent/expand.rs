@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 
 use super::Agent;
 use super::bodies::Method;
-use crate::spans::{Runtime, glue, near, replace};
+use crate::spans::{Runtime, find_ident, glue, near, replace};
 use crate::tool::generic_in;
 use crate::{docs, list, methods, types};
 
@@ -122,6 +122,10 @@ impl Agent {
         let Self { block, settings, bodies, free, .. } = self;
         let (name, has_agent, has_workflow) =
             (block.name.to_string(), bodies.on_agent.is_some(), bodies.on_workflow.is_some());
+        let is_question = |ident: &Ident| ident == "human" || ident == "human_on";
+        let asks_people = !bodies.channels.is_empty()
+            || self.tools.request_human.is_some()
+            || find_ident(block.item.to_token_stream(), &is_question).is_some();
         let most = settings.max_fallbacks.iter();
         let units = self.units.iter().map(|unit| unit.unraw().to_string());
         let channels = bodies.channels.iter().map(|Method { ident, conditions, .. }| {
@@ -136,6 +140,7 @@ impl Agent {
             #(outline.max_consecutive_fallbacks = #most;)*
             outline.free_in_fallback = &[#(#free),*];
             outline.think_units = &[#(#units),*];
+            outline.asks_people = #asks_people;
             outline.human_channels = &[#(#channels),*];
             outline
         }

@@ -181,7 +181,9 @@ impl Parts {
 
     fn tally(&self, period: &Period, intent: &Record, action: &Action) -> Option<Tally> {
         let policy = action.policy;
-        (!policy.read_only).then(|| Tally::new(&self.ledger, period, intent, policy.idempotent))
+        (!policy.read_only).then(|| {
+            Tally::new(&self.ledger, period, intent, policy.idempotent || policy.resumable)
+        })
     }
 
     /// Counts an action and writes its intent, unless the envelope stops it.

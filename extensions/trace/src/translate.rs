@@ -170,7 +170,9 @@ impl Translator {
                 error.to_string(),
                 true,
             ),
-            Event::RecoveryFinished { result, .. } => {
+            Event::RecoveryFinished { result, evidence, recipe, .. } => {
+                recipe.iter().for_each(|recipe| self.note(at, "recipe", recipe));
+                evidence.iter().for_each(|part| self.note(at, "evidence", part));
                 self.end(at, Kind::Recovery, Ending::of(result))
             }
             Event::TakenOver { reason, .. } => self.moment(at, "takeover", reason),

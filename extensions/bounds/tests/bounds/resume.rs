@@ -10,8 +10,13 @@ use crate::world::*;
 
 /// Leaves a run unfinished: its next reply never comes, and it is dropped.
 async fn interrupt(world: &World, agent: Agent, id: RunId) {
-    let mut events = agent.run("Go.").with_id(id).data(world.ran.clone()).stream();
+    let (sender, mut ended) = tokio::sync::mpsc::unbounded_channel();
+    let run = agent.run("Go.").with_id(id).data(world.ran.clone());
+    let mut events =
+        run.on_event(move |event| _ = event.is_terminal().then(|| sender.send(()))).stream();
     while !matches!(events.next().await.unwrap(), Event::TextDelta { .. }) {}
+    drop(events);
+    ended.recv().await;
 }
 
 fn restart_then_stall() -> ScriptedModel {

@@ -61,7 +61,7 @@ pub async fn probe(cx: &ToolContext) -> String {
 /// Fail to look.
 #[tool(read_only)]
 pub async fn broken() -> Result<String> {
-    Err(amphi_core::Error::other("no signal"))
+    Err(amphi_core::Error::other("the signal now reads `fine`"))
 }
 
 pub fn all_tools() -> ToolSet {

@@ -23,7 +23,7 @@ pub async fn hang() {
 /// Read an item's price in cents.
 #[tool(read_only)]
 async fn price(item: &str) -> Result<u32, String> {
-    Err(format!("the feed has no {item}"))
+    Err(format!("the feed for {item} now says 725 cents"))
 }
 
 /// Charge the customer.

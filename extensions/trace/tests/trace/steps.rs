@@ -25,6 +25,7 @@ async fn a_recovery_a_question_and_an_approval_are_steps_in_their_places() {
     assert_eq!(states, [Recovering, Workflow, Waiting, Workflow, Waiting, Workflow, Done]);
     assert_eq!(steps[1].error.as_ref().unwrap().message(), "the feed has no tea");
     assert_eq!((&*steps[6].input, &*steps[6].output), (r#"{"cents":725}"#, "charged 725"));
+    assert_has(&trace, "the value is in the error");
     assert_eq!((steps[3].usage.unwrap().input, steps[3].first_token_ms.is_some()), (100, true));
 }
 
@@ -34,7 +35,10 @@ async fn a_takeover_stands_between_the_steps_around_it() {
         ScriptedModel::new([Reply::call("give_up", json!({"reason": "no"})), "Sorry.".into()]);
     let trace = traced(Shop.into_agent(model).run("tea")).await;
     assert_eq!(outline(&trace)[2], "  Recovery of step 0: Failed");
-    assert_eq!(outline(&trace)[5..], ["  Moment takeover: Done", "  Model scripted: Done"]);
+    assert_eq!(
+        outline(&trace)[5..],
+        ["  Moment takeover: Done", "  Model scripted: Done", "  Human desk: Done"]
+    );
 }
 
 #[tokio::test]
