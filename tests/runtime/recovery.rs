@@ -342,7 +342,7 @@ proptest! {
         for event in &events {
             match event {
                 Event::Transition { from, to, .. } => prop_assert_eq!(*from, std::mem::replace(&mut state, *to)),
-                Event::RecoveryStarted { error, .. } => prop_assert_eq!(error.message(), "the feed is down"),
+                Event::RecoveryStarted { error, .. } => prop_assert_eq!(error.message(), DOWN),
                 Event::TakenOver { reason, .. } => prop_assert!(reason.contains("the feed is down")),
                 Event::ModelStarted { .. } => prop_assert!(matches!(state, Recovering | Agent)),
                 _ => {}

@@ -23,7 +23,7 @@ async fn a_recovery_a_question_and_an_approval_are_steps_in_their_places() {
     let steps = &trace.attempts[0].steps;
     let states: Vec<_> = steps[0].transitions.iter().map(|moved| moved.to).collect();
     assert_eq!(states, [Recovering, Workflow, Waiting, Workflow, Waiting, Workflow, Done]);
-    assert_eq!(steps[1].error.as_ref().unwrap().message(), "the feed has no tea");
+    assert_eq!(steps[1].error.as_ref().unwrap().message(), "the feed for tea now says 725 cents");
     assert_eq!((&*steps[6].input, &*steps[6].output), (r#"{"cents":725}"#, "charged 725"));
     assert_has(&trace, "the value is in the error");
     assert_eq!((steps[3].usage.unwrap().input, steps[3].first_token_ms.is_some()), (100, true));
