@@ -13,8 +13,8 @@ use crate::conversation::{
 use crate::engine::{Sink, StepLog, StopReason};
 use crate::values::platform::until;
 use crate::values::{
-    BoxFuture, Ending, Error, ErrorKind, Event, Fingerprint, Message, Mode, Result, Start,
-    StepPath, catch_panic, lock,
+    BoxFuture, Ending, Error, ErrorKind, Event, Fingerprint, Message, Mode, Result, StepPath,
+    Usage, catch_panic, lock,
 };
 
 /// Everything that a run starts from.
@@ -49,7 +49,7 @@ impl<A: Definition> Launch<A> {
                 Ok((log, goal)) => return self.drive(Origin::Root(sink, Some(log)), goal).await,
                 Err(error) => error,
             };
-            // The run is somebody else's, nobody's or over, so no hook hears of it.
+            // The run is somebody else's or nobody's, so no hook hears of it.
             self.options.handle.0.inbox.close();
             let (root, mode) =
                 (StepPath::default(), self.options.mode.unwrap_or(A::outline().mode()));
@@ -64,12 +64,10 @@ impl<A: Definition> Launch<A> {
                 mode,
                 input,
             });
-            let (usage, partial_text) = Default::default();
-            sink.emit(&root, |meta| match error.kind() {
-                ErrorKind::Cancelled => {
-                    Event::RunCancelled { meta, reason: error.to_string(), partial_text, usage }
-                }
-                _ => Event::RunFailed { meta, error: error.clone(), usage },
+            sink.emit(&root, |meta| Event::RunFailed {
+                meta,
+                error: error.clone(),
+                usage: Usage::default(),
             });
             Err(error)
         })
@@ -96,10 +94,6 @@ impl<A: Definition> Launch<A> {
         }
         let refusal = match (&start, owner.filter(|owner| owner != self.name())) {
             (_, Some(owner)) => format!("belongs to the agent `{owner}`, not to `{}`", self.name()),
-            (Some(Start { cancelled: Some(reason), .. }), _) => {
-                log.release(Ending::Cancelled(reason.clone())).await?;
-                return Err(Error::new(ErrorKind::Cancelled, reason));
-            }
             (None, _) if matches!(self.input, Input::Stored(_)) => "is not in the journal".into(),
             _ if matches!(self.input, Input::Stored(_)) => {
                 "has an input of another type than the agent's".into()
@@ -140,13 +134,12 @@ impl<A: Definition> Launch<A> {
         };
         Box::pin(async move {
             let (name, run) = (config.name.as_deref().unwrap_or(outline.name), scope.run.clone());
-            lifecycle.announce(name, mode, &goal);
+            let begun = outline.verify(mode).and(lifecycle.begin(&options, name, mode, &goal));
             // These outlive the body, which may be dropped at any point.
             let (mut conversation, mut think, mut result) = (Conversation::default(), None, None);
             let body = async {
-                outline.verify(mode)?;
-                let setup =
-                    lifecycle.open(options, (name, mode, goal.clone()), &mut conversation).await?;
+                begun?;
+                let setup = lifecycle.open(options, goal.clone(), &mut conversation).await?;
                 let record = Record {
                     state,
                     input: Arc::new(input),

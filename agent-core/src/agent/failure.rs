@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::examiner::{Accepted, Demands, Examiner};
 use super::recovery::{GIVE_UP, RESOLVE, Recovery, Ruling};
-use super::stand_in::{RECIPE_SLOT, fix_brief};
+use super::stand_in::fix_brief;
 use super::work_log::WorkLog;
 use crate::conversation::Setup;
-use crate::engine::Scope;
+use crate::engine::{RECIPE_SLOT, Scope};
 use crate::steps::{Incident, Proposal, ToolSet, record, run_hook};
 use crate::values::{
     Answer, Decision, Error, Evidence, Message, Part, Passage, Role, Source, StepPath, ToolCall,
@@ -110,14 +110,10 @@ impl Case {
 
     /// What the agent is told.
     pub async fn brief(&self) -> Message {
-        let rule = match self.failed.demands.may_judge {
-            true => "Do not make one up",
-            false => "It must stand in the error above, or in what one of your other tools gives",
-        };
         let brief = format!(
             "A workflow is working on this request:\n{}\n\nIts steps so far:\n{}\n\nNow {}\n\n\
-             Find the result that this one step should have had, and call `{RESOLVE}` with it. \
-             {rule}: if you cannot find it, call `{GIVE_UP}`.",
+             Find the result that this one step should have had, and call `{RESOLVE}` with it. Do not \
+             make one up: if you cannot find it, call `{GIVE_UP}`.",
             self.goal.text(),
             self.steps_so_far,
             self.summary(),

@@ -13,7 +13,7 @@ use super::recovery::Ruling;
 use super::stand_in::{fix_brief, standing_in};
 use super::work_log::MOST_LINES;
 use crate::conversation::Recovered;
-use crate::engine::{OnExit, Stop, StopReason};
+use crate::engine::{OnExit, Stop, StopReason, abandonable};
 use crate::steps::Proposal;
 use crate::values::{
     Answer, BoxFuture, Decision, Error, ErrorKind, Event, Message, Mode, Result, State, ToolCall,
@@ -124,14 +124,20 @@ impl<A: Definition> Steps<A> {
         self.handover.as_ref().inspect(|_| _ = self.run().frame.fire(Trigger::StepSucceeded));
     }
 
+    /// Ends the workflow, by never returning.
+    pub(super) async fn leave<Never>(&mut self, why: Handover) -> Never {
+        self.scope.close();
+        self.handover.as_ref().expect("only a workflow is left").exit(why).await
+    }
+
     /// Gives a value in place of the failed step's, or its error, or leaves the workflow for good.
     pub(super) async fn recover<T: Answer>(&mut self, failed: FailedStep) -> Result<T> {
         let (run, outline) = (self.run().clone(), A::outline());
         let is_recoverable =
             failed.error.kind().is_recoverable() && lock(&run.frame.machine).recovers();
-        let Some(handover) = self.handover.clone().filter(|_| is_recoverable) else {
+        if !is_recoverable || self.handover.is_none() {
             return Err(failed.error);
-        };
+        }
         let (free, log) = (outline.free_in_fallback, self.work_log.clone().unwrap_or_default());
         let is_free = !self.scope.rules.is_fallback
             && failed.call.as_ref().is_some_and(|call| free.contains(&&*call.name));
@@ -143,11 +149,11 @@ impl<A: Definition> Steps<A> {
 
         let by_recipe = case.try_recipes(agent).await;
         if by_recipe.is_none() && run.frame.fire(Trigger::StepFailed) == State::Agent {
-            return handover.exit(Handover::Forced(summary)).await;
+            return self.leave(Handover::Forced(summary)).await;
         }
         self.scope.child();
         let trigger = if by_recipe.is_some() { Trigger::StepSucceeded } else { Trigger::Return };
-        let mut recovering = OnExit { run: &run, trigger };
+        let recovering = OnExit { run: &run, trigger };
         case.at.emit(|meta| Event::RecoveryStarted {
             meta,
             failed: step.clone(),
@@ -155,7 +161,7 @@ impl<A: Definition> Steps<A> {
         });
         let ruling = match by_recipe {
             Some(accepted) => Ruling::Resolved(accepted),
-            None => self.ask_agent(&case, agent).await,
+            None => abandonable(&case.at, Box::pin(self.ask_agent(&case, agent))).await,
         };
         let finished = |result, evidence, recipe| {
             case.at.emit(|meta| Event::RecoveryFinished {
@@ -183,23 +189,23 @@ impl<A: Definition> Steps<A> {
                     evidence,
                     recipe,
                 });
+                recovering.leave_by(trigger);
                 decoded.map_err(Error::other)
             }
             Ruling::Denied(denial) => {
                 finished(Err(denial.clone()), Vec::new(), None);
+                recovering.leave_by(trigger);
                 Err(denial.with_context(format_args!(
                     "{summary}; the agent's value for it was not accepted"
                 )))
             }
             Ruling::GaveUp(reason) | Ruling::Unproven(_, reason) => {
                 finished(Err(Error::other(reason.clone())), Vec::new(), None);
-                recovering.trigger = Trigger::GiveUp;
-                drop(recovering);
-                handover
-                    .exit(Handover::Forced(format!(
-                        "{summary}\nAn attempt to recover it was given up: {reason}"
-                    )))
-                    .await
+                recovering.leave_by(Trigger::GiveUp);
+                self.leave(Handover::Forced(format!(
+                    "{summary}\nAn attempt to recover it was given up: {reason}"
+                )))
+                .await
             }
         }
     }

@@ -4,7 +4,7 @@ use super::calls::{Call, Calls, Finished, ToolOf, decode, encode};
 use super::definition::{Definition, Flow, Handover, HasAgent, Think};
 use super::fallback::agent_body;
 use super::steps::Prompt;
-use crate::engine::OnExit;
+use crate::engine::{OnExit, abandonable};
 use crate::values::{Answer, BoxFuture, Message, Result, ToolCall, ToolOutput, Trigger};
 
 // These box their futures because a broken bound on an `async fn` is reported three times.
@@ -59,10 +59,13 @@ impl<A: Definition> Flow<A> {
         let goal = goal.into();
         Box::pin(async move {
             let at = self.scope.child();
+            at.proceed().await;
             at.run.frame.fire(Trigger::EnterAgent);
-            let _entered = OnExit { run: &at.run, trigger: Trigger::Return };
-            let output =
-                agent_body(&mut Think::nested(&self.steps, at.clone(), goal.clone(), None)).await?;
+            let entered = OnExit { run: &at.run, trigger: Trigger::Return };
+            let mut cx = Think::nested(&self.steps, at.clone(), goal.clone(), None);
+            let output = abandonable(&at, Box::pin(agent_body(&mut cx))).await;
+            entered.leave_by(Trigger::Return);
+            let output = output?;
             self.log(|| {
                 format!(
                     "Had an agent work on {:?}: {}",
@@ -82,9 +85,9 @@ impl<A: Definition> Flow<A> {
     {
         let goal = goal.into();
         Box::pin(async move {
+            self.scope.proceed().await;
             self.run().frame.fire(Trigger::HandOver);
-            let handover = self.handover.as_ref().expect("a `Flow` is a workflow's");
-            handover.exit(Handover::Chosen(goal)).await
+            self.leave(Handover::Chosen(goal)).await
         })
     }
 

@@ -6,7 +6,7 @@ use super::definition::{Definition, Think};
 use super::driver::Launch;
 use super::run::Run;
 use crate::conversation::Origin;
-use crate::engine::{RunContext, RunHandle, Scope, StopReason};
+use crate::engine::{RunContext, RunHandle, Scope, StopReason, abandonable};
 use crate::steps::ToolContext;
 use crate::values::{Error, ErrorKind, Result};
 
@@ -18,7 +18,9 @@ impl<A: Definition> Think<A> {
     /// its usage is added, this run's guards and approver apply to it, and it is cancelled with
     /// this run. In a recovery it gets `resolve_step` and `give_up` too.
     pub async fn delegate<B: Definition>(&mut self, run: Run<B>) -> Result<B::Output> {
-        nest(Launch { recovery: self.recovery.clone(), ..run.0 }, self.scope.child()).await
+        let (launch, at) =
+            (Launch { recovery: self.recovery.clone(), ..run.0 }, self.scope.child());
+        abandonable(&at, Box::pin(nest(launch, at.clone()))).await
     }
 }
 

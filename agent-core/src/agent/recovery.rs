@@ -9,8 +9,8 @@ use super::examiner::{Accepted, Examiner};
 use crate::engine::{Scope, StepObserver, Stop};
 use crate::steps::{Lookup, Prepared, Tool, ToolContext, ToolSet, invalid_arguments};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Passage, Policy, Result, Source,
-    StepPath, ToolCall, ToolOutput, ToolSpec, clip, lock, schema,
+    BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Passage, Policy, Request, Result,
+    Source, StepPath, ToolCall, ToolChoice, ToolOutput, ToolSpec, Wanted, clip, lock, schema,
 };
 
 pub(super) const RESOLVE: &str = "resolve_step";
@@ -96,10 +96,32 @@ impl Recovery {
     }
 
     /// Ends `on_agent`, by never returning, if a call has settled the matter.
-    pub(super) async fn end_if_decided(&self) {
+    pub(super) async fn end_if_decided(&self, scope: &mut Scope) {
         if let Some((_, ruling)) = { lock(&self.rulings).pop_first() } {
+            scope.close();
             self.stop.exit(ruling).await
         }
+    }
+
+    /// Steers the next request, after a turn with calls. Small models otherwise answer in words,
+    /// or repeat the failed call although another has given them the value, and so give up.
+    pub(super) fn steer(&self, request: &mut Request, tools: &ToolSet) {
+        if request.output.is_none() && request.tool_choice == ToolChoice::Auto {
+            request.tool_choice = ToolChoice::Required;
+        }
+        let Wanted { name, arguments, .. } = &self.examiner.wanted;
+        let is_same = |call: &ToolCall| {
+            call.name == *name && call.parse_arguments().is_ok_and(|it| it == *arguments)
+        };
+        let lookups = lock(&self.examiner.lookups);
+        let has_failed_again = lookups.iter().any(|it| it.is_error && is_same(&it.call));
+        let has_other_source = lookups
+            .iter()
+            .max_by_key(|it| &it.step)
+            .is_some_and(|it| !it.is_error && it.call.name != *name);
+        request.set_tools(
+            &tools.filtered(|tool| !(has_failed_again && has_other_source && tool.name() == name)),
+        );
     }
 
     /// A value that comes a second time without evidence is not sent back again.

@@ -3,13 +3,9 @@
 use std::sync::Arc;
 
 use super::work_log::is_repeated;
-use crate::engine::{Action, Guard, RunContext, Scope, Verdict};
+use crate::engine::{Action, BRIEF_SLOT, Guard, RunContext, Scope, Verdict};
 use crate::steps::record;
 use crate::values::Result;
-
-/// The optional positions at a fallback's start. The low ones are those of mail, one for each turn.
-const BRIEF_SLOT: u32 = u32::MAX / 4;
-pub(super) const RECIPE_SLOT: u32 = BRIEF_SLOT + 1;
 
 /// Gives the agent no power that the workflow's own gates would have withheld.
 struct StandIn {

@@ -199,7 +199,12 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
                     return After::AskAgain;
                 }
                 // A recovery must stay free to call `resolve_step`, so `until` does not apply to it.
-                (Some(recovery), ..) => recovery.end_if_decided().await,
+                (Some(recovery), ..) => {
+                    recovery.end_if_decided(&mut self.steps.scope).await;
+                    if has_called {
+                        recovery.steer(&mut conversation.request, &conversation.tools);
+                    }
+                }
                 (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {
                     match self.needs_answer {
                         true => conversation.request.tool_choice = ToolChoice::None,

@@ -5,6 +5,7 @@ use std::future::poll_fn;
 
 use super::open::Lifecycle;
 use super::outcome::Outcome;
+use super::resume::StartEntry;
 use super::state::Conversation;
 use crate::engine::{StopReason, until_dropped};
 use crate::steps::{CheckpointReason, hook};
@@ -151,12 +152,13 @@ impl Lifecycle {
         reach: Reach,
     ) {
         let (state, failure) = (state_after(result), result.as_ref().err().cloned());
-        let is_refused = self.input_at.is_none()
-            || failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::Journal);
-        if let Some(entry) = self
-            .entry
-            .as_mut()
-            .filter(|entry| !is_refused || (state == State::Cancelled && !entry.is_new))
+        let has_log_failed =
+            failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::Journal);
+        // A start whose history was never loaded is of no use to a resume, and none follows a cancel.
+        let is_whole = |entry: &&mut StartEntry| {
+            !entry.is_new || entry.start.digest.is_some() || state == State::Cancelled
+        };
+        if let Some(entry) = self.entry.as_mut().filter(|entry| !has_log_failed && is_whole(entry))
         {
             let reason = failure.as_ref().filter(|_| state == State::Cancelled).map(Error::message);
             let closed = entry.close(state, reason).await;

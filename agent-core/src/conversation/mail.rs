@@ -1,7 +1,7 @@
 //! Bringing the messages that were sent to a running agent into its conversation.
 
 use super::state::Conversation;
-use crate::engine::Scope;
+use crate::engine::{MAIL, Scope};
 use crate::steps::record;
 use crate::values::{Event, Message, Result};
 
@@ -15,7 +15,7 @@ pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
     }
     // Whoever watches the reply may be about to send something.
     run.sink().drained().await;
-    !run.handle().0.inbox.unread().is_empty()
+    run.handle().0.inbox.wants_turn()
 }
 
 /// Gives the messages that joined the conversation.
@@ -28,7 +28,7 @@ pub(crate) async fn receive_mail(
         return Ok(Vec::new());
     }
     let (inbox, at) = (&scope.run.handle().0.inbox, scope.optional(turn));
-    let mail = Box::pin(record(&at, "messages", async { Ok(inbox.unread()) })).await?;
+    let mail = Box::pin(record(&at, MAIL, async { Ok(inbox.unread()) })).await?;
     for message in &mail {
         inbox.mark_read(message, conversation.is_nested());
         scope.emit(|meta| Event::MessageReceived { meta, message: message.clone() });

@@ -88,11 +88,32 @@ impl Lifecycle {
         self.at.run.frame.parent.is_some()
     }
 
-    pub fn announce(&self, agent: &str, mode: Mode, input: &Message) {
-        self.at.emit(|meta| match (agent.to_owned(), input.clone()) {
+    /// Announces the agent, and enters it in the log. It does not wait, so that even an agent that
+    /// is cancelled at once has an entry to note that in.
+    pub fn begin(
+        &mut self,
+        options: &Options,
+        agent: &str,
+        mode: Mode,
+        input: &Message,
+    ) -> Result<()> {
+        let (at, frame) = (&self.at, &self.at.run.frame);
+        at.emit(|meta| match (agent.to_owned(), input.clone()) {
             (agent, input) if self.is_nested() => Event::AgentStarted { meta, agent, input },
             (agent, input) => Event::RunStarted { meta, agent, mode, input },
         });
+        let context =
+            options.context.as_ref().map(|_| frame.context.clone()).map_err(Error::clone)?;
+        let Some(log) = at.run.log() else { return Ok(()) };
+        let mut fresh = Start::new(input.clone(), mode, frame.session_id.clone(), context);
+        (fresh.effort, fresh.tool_choice) = (options.effort, options.tool_choice.clone());
+        fresh.data_types = options.data.iter().map(|(name, _)| (*name).into()).collect();
+        // As a tool's failure, a mismatch would have the model run a nested agent again.
+        self.entry = Some(
+            StartEntry::enter(at, log, agent, fresh)
+                .inspect_err(|error| at.run.halt(error.clone()))?,
+        );
+        Ok(())
     }
 
     /// Fills `conversation`, also as far as it gets before an error. It is boxed so that no user's
@@ -100,17 +121,18 @@ impl Lifecycle {
     pub fn open<'a>(
         &'a mut self,
         mut options: Options,
-        (agent, mode, input): (&'a str, Mode, Message),
+        input: Message,
         conversation: &'a mut Conversation,
     ) -> BoxFuture<'a, Result<Arc<Setup>>> {
-        let is_resumed = !self.is_nested() && self.at.run.is_replaying();
+        let is_resumed =
+            !self.is_nested() && self.entry.as_ref().is_some_and(|entry| !entry.is_new);
         Box::pin(async move {
-            let opened = match self.load(&mut options, (agent, mode, &input), conversation).await {
+            let opened = match self.load(&mut options, &input, conversation).await {
                 Ok(()) => self.set_up(options, &input, conversation).await,
                 Err(error) => Err(error),
             };
             match opened {
-                // As a tool's failure, a mismatch would have the model run this agent again.
+                // As a tool's failure, the log's would have the model run this agent again.
                 Err(error) if error.kind() == ErrorKind::Journal && self.is_nested() => {
                     self.at.run.or_halt(Err(error)).await
                 }
@@ -126,19 +148,11 @@ impl Lifecycle {
     async fn load(
         &mut self,
         options: &mut Options,
-        (agent, mode, input): (&str, Mode, &Message),
+        input: &Message,
         conversation: &mut Conversation,
     ) -> Result<()> {
         let (at, config, frame) = (&self.at, &*self.config, &self.at.run.frame);
         config.template()?;
-        options.context.as_ref().map_err(Error::clone)?;
-        if let Some(log) = at.run.log() {
-            let mut fresh =
-                Start::new(input.clone(), mode, frame.session_id.clone(), frame.context.clone());
-            (fresh.effort, fresh.tool_choice) = (options.effort, options.tool_choice.clone());
-            fresh.data_types = options.data.iter().map(|(name, _)| (*name).into()).collect();
-            self.entry = Some(StartEntry::enter(at, log, agent, fresh)?);
-        }
         let (mut session, given) = (Session::default(), std::mem::take(&mut options.history));
         let mut open = None;
         if let Some(id) = &frame.session_id {

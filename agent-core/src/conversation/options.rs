@@ -52,6 +52,8 @@ impl Options {
 
     /// Takes over what an earlier attempt began with.
     pub fn continue_from(&mut self, start: Start) {
+        // It only goes over its steps again, in case its session was never saved.
+        start.cancelled.into_iter().for_each(|reason| self.handle.cancel(reason));
         self.mode = self.mode.or(Some(start.mode));
         self.session = self.session.take().or(start.session);
         (self.effort, self.tool_choice) = (start.effort, start.tool_choice);

@@ -40,6 +40,8 @@ pub(super) struct StartEntry {
     kept: usize,
     /// Whether the history came from the application's loader, which can give it again.
     is_history_loaded: bool,
+    /// How many of the messages that were sent to the agent are known to be stored.
+    stored_mail: usize,
 }
 
 impl StartEntry {
@@ -54,8 +56,14 @@ impl StartEntry {
             &format!("on {:?}", clip(&fresh.input.text(), 200)),
         );
         let recall = log.enter(&at.path, at.as_logged(asked))?;
-        let mut entry =
-            Self { at: at.clone(), start: fresh, is_new: true, kept: 0, is_history_loaded: false };
+        let mut entry = Self {
+            at: at.clone(),
+            start: fresh,
+            is_new: true,
+            kept: 0,
+            is_history_loaded: false,
+            stored_mail: 0,
+        };
         if let Recall::Finished(json, _) = recall {
             let earlier: Start = serde_json::from_str(json.get())
                 .map_err(|why| journal_error(&at.path, why.into()))?;
@@ -66,8 +74,8 @@ impl StartEntry {
                 .iter()
                 .filter(|name| given.len() < earlier.data_types.len() && !given.contains(name));
             let _ = at.run.frame.data.missing.set(missing.cloned().collect());
-            at.run.handle().0.inbox.restore(&earlier.mail);
-            (entry.start, entry.is_new) = (earlier, false);
+            at.run.handle().0.inbox.restore(&earlier.mail, earlier.is_mail_late);
+            (entry.stored_mail, entry.start, entry.is_new) = (earlier.mail.len(), earlier, false);
         }
         Ok(entry)
     }
@@ -122,24 +130,32 @@ impl StartEntry {
     /// Stores the messages that were sent to the agent, if there are new ones.
     pub async fn keep_mail(&mut self) -> Result<()> {
         let mail = self.at.run.handle().0.inbox.accepted();
-        if mail.len() == self.start.mail.len() {
+        if mail.len() == self.stored_mail {
             return Ok(());
         }
         self.start.mail = mail;
-        self.write().await
+        self.write().await.map(|()| self.stored_mail = self.start.mail.len())
     }
 
     /// Stores what the next attempt must know of how this one ended.
     pub async fn close(&mut self, ending: State, reason: Option<&str>) -> Result<()> {
         let frame = &self.at.run.frame;
+        if let Some(log) = self.at.run.log().filter(|_| ending == State::Done) {
+            log.keep_failures(&self.at.path);
+        }
         let is_final = frame.parent.is_none() && matches!(ending, State::Done | State::Cancelled);
         let drops_copy = is_final
             && self.is_history_loaded
             && !std::mem::take(&mut self.start.history).is_empty();
-        self.start.cancelled = reason.filter(|_| is_final).map(Into::into);
-        self.start.mail = frame.handle.0.inbox.accepted();
-        let has_news = ending != State::Done
-            && (!self.start.mail.is_empty() || frame.shared.notes.has_unlogged());
+        self.start.cancelled =
+            self.start.cancelled.take().or(reason.filter(|_| is_final).map(Into::into));
+
+        let (inbox, known) = (&frame.handle.0.inbox, self.stored_mail);
+        let is_late = ending == State::Done && inbox.wants_turn();
+        (self.start.mail, self.start.is_mail_late) =
+            (inbox.accepted(), self.start.is_mail_late || is_late);
+        let has_news =
+            is_late || self.start.mail.len() > known || frame.shared.notes.has_unlogged();
         if drops_copy || has_news || self.start.cancelled.is_some() {
             self.write().await
         } else {
@@ -154,7 +170,7 @@ impl StartEntry {
         open: &mut OpenSession,
         conversation: &Conversation,
         data: Value,
-        is_final: bool,
+        is_done: bool,
     ) -> Result<()> {
         let mut stored = repair(open.stored.messages.clone())?;
         let is_held = |save: &&Save| {
@@ -166,12 +182,15 @@ impl StartEntry {
             Some(Save { kept_data: false, .. }) => &open.stored.data,
             _ => &self.start.data,
         };
-        if earlier.is_some_and(|save| save.is_final && (save.data.is_none() || *base == data)) {
-            return Ok(());
-        }
-        let (merged, has_clash) = merge(base, &data, &open.stored.data);
         let (before, own) =
             conversation.messages().split_at(self.kept.min(conversation.messages().len()));
+        let is_whole =
+            |save: &&Save| save.is_final && save.skipped + save.to - save.from >= own.len();
+        if earlier.filter(is_whole).is_some_and(|save| save.data.is_none() || *base == data) {
+            return Ok(());
+        }
+        let is_final = is_done || self.start.cancelled.is_some();
+        let (merged, has_clash) = merge(base, &data, &open.stored.data);
         let (from, skipped) = match earlier {
             None => (stored.len(), 0),
             Some(save) if save.to == stored.len() => (save.from, save.skipped.min(own.len())),

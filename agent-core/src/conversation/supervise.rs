@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::engine::{RunContext, StopReason};
 use crate::values::platform::{sleep, timeout};
-use crate::values::{ErrorKind, Result, maybe_send};
+use crate::values::{Result, maybe_send};
 
 /// Polls `work` until it ends or the agent is stopped, and says which. The caller must drop `work`
 /// afterwards, when the steps inside it can see why.
@@ -35,9 +35,7 @@ pub(crate) async fn supervise(
     let Err(reason) = stop.watch(pin!(watched)).await else {
         return run.stop_reason().cloned().map_or(Ok(()), Err);
     };
-    let is_cancelled =
-        matches!(&reason, StopReason::Error(error) if error.kind() == ErrorKind::Cancelled);
-    if let Some(log) = root_log.filter(|_| is_cancelled && run.is_replaying()) {
+    if let Some(log) = root_log.filter(|_| reason.is_cancellation() && run.is_replaying()) {
         // There will be no later attempt, so the replay goes on until the history has every
         // finished call. No live step gets past the stop.
         let replay = poll_fn(|cx| match work.as_mut().poll(cx) {

@@ -268,9 +268,19 @@ pub(crate) struct OnExit<'a> {
     pub trigger: Trigger,
 }
 
+impl OnExit<'_> {
+    /// Fires `trigger` in its place, whether or not the run is being stopped.
+    pub fn leave_by(self, trigger: Trigger) {
+        std::mem::ManuallyDrop::new(self).run.frame.fire(trigger);
+    }
+}
+
 impl Drop for OnExit<'_> {
     fn drop(&mut self) {
-        if self.run.stop_reason().is_none() {
+        // A cancelled run still goes over its finished steps, so its body goes on until it is live.
+        let is_replay =
+            |reason: &StopReason| reason.is_cancellation() && !self.run.frame.is_live.load(Relaxed);
+        if self.run.stop_reason().is_none_or(is_replay) {
             self.run.frame.fire(self.trigger);
         }
     }

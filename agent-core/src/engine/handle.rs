@@ -27,6 +27,12 @@ pub(crate) enum StopReason {
     Dropped,
 }
 
+impl StopReason {
+    pub fn is_cancellation(&self) -> bool {
+        matches!(self, Self::Error(error) if error.kind() == ErrorKind::Cancelled)
+    }
+}
+
 impl RunHandle {
     /// Stops the run at once and for good: a stalled reply, async tools and open approvals are
     /// dropped. Its ending hooks still run, and its history stays valid.

@@ -20,6 +20,8 @@ struct Mail {
     /// Those that an inner conversation took, and that the run's own history so still lacks.
     read_elsewhere: Vec<Message>,
     is_closed: bool,
+    /// Whether an earlier attempt has shown that no turn will read what is left.
+    is_late: bool,
 }
 
 impl Inbox {
@@ -36,8 +38,15 @@ impl Inbox {
     }
 
     /// Puts what earlier attempts accepted before what this one has.
-    pub fn restore(&self, earlier: &[Message]) {
-        lock(&self.mail).accepted.splice(..0, earlier.iter().cloned());
+    pub fn restore(&self, earlier: &[Message], is_late: bool) {
+        let mut mail = lock(&self.mail);
+        mail.accepted.splice(..0, earlier.iter().cloned());
+        mail.is_late = is_late;
+    }
+
+    pub fn wants_turn(&self) -> bool {
+        let mail = lock(&self.mail);
+        mail.read < mail.accepted.len() && !mail.is_late
     }
 
     pub fn unread(&self) -> Vec<Message> {

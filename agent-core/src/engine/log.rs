@@ -8,9 +8,14 @@ use serde_json::value::RawValue;
 
 use super::data::{DataCopy, Note};
 use crate::values::{
-    BoxFuture, Ending, Error, ErrorKind, Identity, MaybeSend, MaybeSync, Need, Result, RunId,
-    Start, StepPath, StepSignature, Usage, Wait,
+    BoxFuture, Ending, Error, ErrorKind, Identity, MaybeSend, MaybeSync, Message, Need, Result,
+    RunId, Start, StepPath, StepSignature, Usage, Wait,
 };
+
+/// The name of the entries that hold the messages that a turn has read.
+pub(crate) const MAIL: &str = "messages";
+/// The name of the entry that says that the body dropped the work around it.
+pub(crate) const ABANDONED: &str = "abandoned";
 
 /// Gives an attempt its log, and makes it the run's one owner.
 pub(crate) trait LogSource: MaybeSend + MaybeSync {
@@ -36,6 +41,9 @@ pub(crate) trait StepLog: MaybeSend + MaybeSync {
 
     /// `is_abandoned` says that the body dropped the step before its end, and goes on.
     fn leave(&self, path: &StepPath, is_abandoned: bool);
+
+    /// Says that an answer rests on the failures inside `path`, so no resume tries them again.
+    fn keep_failures(&self, path: &StepPath);
 
     /// Stores what a step waits for. False if an earlier attempt already has.
     fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>>;
@@ -91,6 +99,8 @@ pub(crate) enum Recall {
 pub(crate) struct Traces {
     /// What the steps inside it spent.
     pub usage: Usage,
+    /// The messages that were read inside it from the inbox of the agent around it.
+    pub mail: Vec<Message>,
     pub data: Option<DataCopy>,
 }
 

@@ -6,11 +6,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::to_raw_value;
 
-use super::log::{Recall, Record, StepLog, journal_error};
-use super::scope::Scope;
+use super::log::{ABANDONED, Recall, Record, StepLog, journal_error};
+use super::scope::{ABANDONED_SLOT, Scope};
 use super::stop::until_dropped;
 use crate::values::platform::sleep;
-use crate::values::{BoxFuture, Error, Identity, Need};
+use crate::values::{BoxFuture, Error, Identity, Need, StepKind};
 
 /// A step that the log knows to be under way, until this is dropped.
 pub(crate) struct Logged<'a> {
@@ -26,6 +26,7 @@ impl<'a> Logged<'a> {
         if let Recall::Finished(_, traces) | Recall::Abandoned(_, traces) = &recall {
             at.mark_replayed(true);
             at.run.spend(traces.usage);
+            traces.mail.iter().for_each(|message| at.run.handle().0.inbox.mark_read(message, true));
             at.run.session_state().restore(traces.data.clone());
         }
         (Self { at, log, is_open: matches!(recall, Recall::Nothing | Recall::Unknown) }, recall)
@@ -74,6 +75,37 @@ impl Drop for Logged<'_> {
             self.at.run.root().handle.0.stop.reason().is_none() && !std::thread::panicking();
         self.log.leave(&self.at.path, self.is_open && goes_on);
     }
+}
+
+/// Tells the log that the body gave up on the step at `at` before it began.
+pub(crate) fn abandon_unstarted(at: &Scope, asked: impl FnOnce() -> Identity) {
+    if let Some(log) = at.run.log().filter(|log| !log.earlier().has_within(&at.path))
+        && log.enter(&at.path, asked()).is_ok()
+    {
+        drop(Logged { at, log, is_open: true });
+    }
+}
+
+/// Runs an agent's work at `at`, which is no step but holds some. If the body once dropped it, it
+/// stays pending: a replay is faster, and could get further inside it than the first attempt did.
+pub(crate) async fn abandonable<T>(at: &Scope, work: impl Future<Output = T>) -> T {
+    struct MarkOnDrop(Option<Scope>);
+    impl Drop for MarkOnDrop {
+        fn drop(&mut self) {
+            self.0.iter().for_each(|mark| abandon_unstarted(mark, identity));
+        }
+    }
+    fn identity() -> Identity {
+        Identity::new(StepKind::Recorded, ABANDONED, 0, "")
+    }
+    let mark = at.run.log().map(|log| (log, at.inside(ABANDONED_SLOT)));
+    if let Some((log, mark)) = mark.as_ref().filter(|(_, mark)| at.earlier(&mark.path).is_some())
+        && let (logged, Recall::Abandoned(worked, _)) = Logged::enter(mark, *log, identity()).await
+    {
+        return logged.stay_pending(worked).await;
+    }
+    let mut guard = MarkOnDrop(mark.map(|(_, mark)| mark));
+    (work.await, guard.0 = None).0
 }
 
 /// Leaves what the step at `at` needs in the log, and waits to be dropped with the run.

@@ -29,10 +29,12 @@ pub use handle::RunHandle;
 pub(crate) use handle::StopReason;
 pub use listener::Subscription;
 pub(crate) use listener::{Listener, Listeners};
-pub(crate) use log::{Earlier, LogSource, Recall, Record, StepLog, Traces, journal_error};
-pub(crate) use logged::suspend;
+pub(crate) use log::{
+    ABANDONED, Earlier, LogSource, MAIL, Recall, Record, StepLog, Traces, journal_error,
+};
+pub(crate) use logged::{abandon_unstarted, abandonable, suspend};
 pub(crate) use pipeline::{Effect, Step, run_step};
-pub(crate) use scope::{Rules, Scope, StepObserver};
+pub(crate) use scope::{BRIEF_SLOT, RECIPE_SLOT, Rules, Scope, StepObserver};
 pub(crate) use sink::{Next, Sink};
 pub(crate) use stop::{Stop, until_dropped};
 pub(crate) use stopwatch::Stopwatch;

@@ -6,12 +6,18 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use super::approver::DynApprover;
 use super::context::{OnExit, RunContext};
 use super::guard::{Action, Guards};
+use super::stop::until_dropped;
 use super::stopwatch::Stopwatch;
 use crate::values::platform::cooperate;
 use crate::values::{
     Event, EventMeta, Identity, MaybeSend, MaybeSync, Policy, Result, StepKind, StepPath,
     StepSignature, ToolCall, ToolOutput, Trigger,
 };
+
+// The slots of optional positions. The low ones are those of mail, one for each turn.
+pub(crate) const BRIEF_SLOT: u32 = u32::MAX / 4;
+pub(crate) const RECIPE_SLOT: u32 = BRIEF_SLOT + 1;
+pub(super) const ABANDONED_SLOT: u32 = BRIEF_SLOT + 2;
 
 /// A position in a run, which also numbers the steps inside it.
 #[derive(Clone)]
@@ -41,6 +47,8 @@ pub(crate) struct Rules {
     pub stopwatches: Vec<Arc<Stopwatch>>,
     /// Whether this is a recovery or a takeover, which starts from a brief that Amphi words.
     pub is_fallback: bool,
+    /// Whether the body has been left, and is about to be dropped.
+    pub is_closed: bool,
 }
 
 /// Hears of the calls and questions in a scope. Unlike a guard, it hears of replayed ones too.
@@ -63,6 +71,11 @@ impl Scope {
         let mut scope = self.clone();
         change(Arc::make_mut(&mut scope.rules));
         scope
+    }
+
+    /// Lets no further step begin here, or take a position from those who share this scope.
+    pub fn close(&mut self) {
+        *self = self.at(self.next_path()).with_rules(|rules| rules.is_closed = true);
     }
 
     /// The next position inside this one.
@@ -92,6 +105,11 @@ impl Scope {
     /// A position before the next child, for a step that only some runs take.
     pub fn optional(&self, slot: u32) -> Self {
         self.at(self.next_path().optional(slot))
+    }
+
+    /// An optional position right inside this one.
+    pub fn inside(&self, slot: u32) -> Self {
+        self.at(self.path.optional(slot))
     }
 
     fn at(&self, path: StepPath) -> Self {
@@ -129,6 +147,9 @@ impl Scope {
 
     /// Lets the consumer and other tasks catch up, and goes no further if the run is being stopped.
     pub async fn proceed(&self) {
+        if self.rules.is_closed {
+            return until_dropped().await;
+        }
         cooperate().await;
         self.run.sink().drained().await;
         // Steps that are always ready would never let the limit's timer be polled.

@@ -5,6 +5,7 @@
 
 use std::pin::pin;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::future::{Either, select};
 use tokio_util::sync::CancellationToken;
@@ -15,11 +16,12 @@ use crate::values::Result;
 pub(crate) struct Stop<T> {
     reason: OnceLock<T>,
     token: CancellationToken,
+    has_exited: AtomicBool,
 }
 
 impl<T> Default for Stop<T> {
     fn default() -> Self {
-        Self { reason: OnceLock::new(), token: CancellationToken::new() }
+        Self { reason: OnceLock::new(), token: CancellationToken::new(), has_exited: false.into() }
     }
 }
 
@@ -37,14 +39,16 @@ impl<T: Clone> Stop<T> {
     /// Stops the work from inside it.
     pub async fn exit<Never>(&self, reason: T) -> Never {
         self.request(reason);
+        self.has_exited.store(true, Relaxed);
         until_dropped().await
     }
 
     /// Runs `work` until it ends or a stop is requested, after which it is not polled again.
     pub async fn watch<F: Future + Unpin>(&self, work: F) -> Result<F::Output, T> {
         match select(pin!(self.token.cancelled()), work).await {
-            Either::Left(_) => Err(self.reason().expect("it is set before the token").clone()),
-            Either::Right((output, _)) => Ok(output),
+            // A timeout around an exit can fire in the same poll, and let the work run on.
+            Either::Right((output, _)) if !self.has_exited.load(Relaxed) => Ok(output),
+            _ => Err(self.reason().expect("it is set before the token").clone()),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::entry::{Entries, Entry, Stage};
 use super::journal::{DynClaim, Journal};
 use super::unreached::{Unreached, within};
 use crate::engine::{
-    DataCopy, Earlier, LogSource, Note, Recall, Record, StepLog, Traces, journal_error,
+    ABANDONED, DataCopy, Earlier, LogSource, Note, Recall, Record, StepLog, Traces, journal_error,
 };
 use crate::values::{
     BoxFuture, Ending, Error, ErrorKind, Identity, Instant, Need, Result, RunId, StepKind,
@@ -67,7 +67,7 @@ impl Tracker {
     fn note_result(&mut self, path: &StepPath, retryable: Option<StepSignature>) {
         match retryable {
             Some(signature) => drop(self.failures.insert(path.clone(), signature)),
-            None => self.last_settled = self.last_settled.clone().max(path.clone()),
+            None => self.last_settled = self.last_settled.clone().max(path.before_optional()),
         }
     }
 
@@ -83,6 +83,13 @@ impl Tracker {
             .is_some_and(|around| around.signature.kind == StepKind::Tool)
             || (fork(a).is_some() && fork(a) == fork(b))
     }
+}
+
+/// What was given up with the step at `path`: that step, or the work that it is the mark of.
+fn extent(path: &StepPath, signature: &StepSignature) -> StepPath {
+    path.prefix(
+        path.segments().len() - usize::from(path.is_optional() && signature.name == ABANDONED),
+    )
 }
 
 impl Attempt {
@@ -197,7 +204,7 @@ impl StepLog for Attempt {
         let steps = &mut *lock(&self.steps);
         let wait = entry.as_ref().and_then(Entry::wait).cloned();
         let is_written = entry.is_some();
-        let traces = |data| {
+        let traces = |path: &StepPath, data| {
             let mut traces = self.unreached.take_within(path);
             (traces.add_data(data), traces).1
         };
@@ -209,11 +216,12 @@ impl StepLog for Attempt {
             Some((Stage::Finished(json), data, _)) => {
                 let is_retryable = json.get().starts_with(r#"{"Err""#) && asked.is_repeatable;
                 steps.note_result(path, is_retryable.then(|| signature.clone()));
-                Recall::Finished(json, traces(data))
+                Recall::Finished(json, traces(path, data))
             }
-            Some((Stage::Abandoned, _, worked_ms)) => {
-                Recall::Abandoned(Duration::from_millis(worked_ms), traces(None))
-            }
+            Some((Stage::Abandoned, _, worked_ms)) => Recall::Abandoned(
+                Duration::from_millis(worked_ms),
+                traces(&extent(path, &signature), None),
+            ),
             Some((Stage::Begun, ..)) => Recall::Unknown,
             _ if wait.as_ref().is_some_and(|wait| matches!(wait.need, Need::Outcome { .. })) => {
                 Recall::Unknown
@@ -256,8 +264,13 @@ impl StepLog for Attempt {
             };
             let owner = path.ancestors().filter(is_step).last().unwrap_or_default();
             steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
+            self.unreached.take_within(&extent(path, &step.signature));
             steps.abandoned.push((path.clone(), step.signature, owner));
         }
+    }
+
+    fn keep_failures(&self, path: &StepPath) {
+        lock(&self.steps).failures.retain(|failed, _| !failed.is_within(path));
     }
 
     fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>> {

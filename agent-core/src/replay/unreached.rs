@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::entry::{Entries, Entry, Stage};
-use crate::engine::{DataCopy, Earlier, Note, Traces, journal_error};
+use crate::engine::{DataCopy, Earlier, MAIL, Note, Traces, journal_error};
 use crate::values::{
     Error, Identity, Response, Result, Start, StepKind, StepPath, StepSignature, Usage, effect_key,
     lock,
@@ -66,8 +66,24 @@ impl Unreached {
         };
         // A nested agent with a session of its own has data of its own.
         let (mut traces, mut apart) = (Traces::default(), None);
+        let mut nested = None;
         for (path, entry) in inside {
             traces.usage += usage_of(&entry);
+            nested.take_if(|agent: &mut StepPath| !path.is_within(agent));
+            match (&entry.stage, entry.signature.kind, &nested) {
+                (_, StepKind::Agent, None) => nested = Some(path.clone()),
+                (Stage::Finished(json), _, None)
+                    if path.is_optional() && entry.signature.name == MAIL =>
+                {
+                    traces.mail.extend(
+                        serde_json::from_str::<Result<Vec<_>>>(json.get())
+                            .into_iter()
+                            .flatten()
+                            .flatten(),
+                    );
+                }
+                _ => {}
+            }
             if apart.as_ref().is_some_and(|agent| path.is_within(agent)) {
                 continue;
             }

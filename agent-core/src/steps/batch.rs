@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::call::{Batch, identify};
 use super::early::Started;
-use crate::engine::Scope;
+use crate::engine::{Scope, abandon_unstarted};
 use crate::values::{BoxFuture, MaybeSend, Result, StepPath, ToolCall, ToolOutput};
 
 /// An agent's own `before_action` and `after_action`. They take turns, since they share its state.
@@ -27,10 +27,28 @@ pub(crate) trait ActionHooks: MaybeSend {
     ) -> BoxFuture<'a, ()>;
 }
 
-struct Pending {
+struct Pending<'a> {
+    batch: &'a Batch,
     at: Scope,
     call: Arc<ToolCall>,
     supplied: Option<ToolOutput>,
+    is_started: bool,
+}
+
+impl Pending<'_> {
+    async fn run(&mut self) -> Result<ToolOutput> {
+        self.is_started = true;
+        self.batch.call(&self.at, self.call.clone(), self.supplied.take()).await
+    }
+}
+
+/// A call that was still queued when the body dropped its turn must not run on a resume.
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if !self.is_started {
+            abandon_unstarted(&self.at, || self.batch.identity(&self.call));
+        }
+    }
 }
 
 /// Runs `calls` at the next positions of `scope`, and gives those positions. The first ones may
@@ -46,20 +64,19 @@ pub(crate) async fn run_calls(
     let early: Vec<_> = started.iter().map(|call| call.at.clone()).collect();
     let positions = early.into_iter().chain(scope.branches(calls.len() - started.len()));
     let is_hooked = |call: &ToolCall| batch.blocked.is_none() && !batch.policy(call).internal;
-    let mut pending = Vec::with_capacity(calls.len());
-    for (mut call, at) in calls.into_iter().zip(positions) {
+    let queue = |(mut call, at)| {
         identify(&mut call, &at);
-        let supplied = match hooks.as_mut().filter(|_| is_hooked(&call)) {
-            Some(hooks) => hooks.before(&at, &mut call).await,
-            None => None,
-        };
-        pending.push(Pending { at, call: Arc::new(call), supplied });
+        Pending { batch, at, call: Arc::new(call), supplied: None, is_started: false }
+    };
+    let mut pending: Vec<_> = calls.into_iter().zip(positions).map(queue).collect();
+    for Pending { at, call, supplied, .. } in &mut pending {
+        if let Some(hooks) = hooks.as_mut().filter(|_| is_hooked(call)) {
+            *supplied = hooks.before(at, Arc::make_mut(call)).await;
+        }
     }
     match (&mut pending[..], &mut *results) {
         ([], _) => {}
-        ([Pending { at, call, supplied }], [result]) if started.is_empty() => {
-            *result = Some(batch.call(at, call.clone(), supplied.take()).await);
-        }
+        ([call], [result]) if started.is_empty() => *result = Some(call.run().await),
         (pending, results) => Box::pin(run_together(batch, pending, started, results)).await,
     }
     for (Pending { at, call, .. }, result) in pending.iter().zip(results.iter().flatten()) {
@@ -67,13 +84,13 @@ pub(crate) async fn run_calls(
             hooks.after(at, call, result).await;
         }
     }
-    pending.into_iter().map(|call| call.at.path).collect()
+    pending.iter().map(|call| call.at.path.clone()).collect()
 }
 
 /// In order, a bounded number at once, and those marked `alone` with nothing beside them.
 async fn run_together(
     batch: &Batch,
-    calls: &mut [Pending],
+    calls: &mut [Pending<'_>],
     started: Vec<Started>,
     results: &mut [Option<Result<ToolOutput>>],
 ) {
@@ -89,17 +106,19 @@ async fn run_together(
     }
     let (mut started, mut running) = (started.into_iter(), FuturesUnordered::new());
     let mut one_is_alone = false;
-    for (Pending { at, call, supplied }, result) in calls.iter_mut().zip(results) {
-        let (early, alone) = (started.next(), batch.policy(call).alone);
+    for (call, result) in calls.iter_mut().zip(results) {
+        let (early, alone) = (started.next(), batch.policy(&call.call).alone);
+        // A call that an earlier attempt began does not queue again behind one that never ends.
+        let has_begun = early.is_some() || call.at.earlier(&call.at.path).is_some();
         let room = if alone || one_is_alone { 1 } else { batch.settings.max_parallel_tools };
-        while early.is_none() && running.len() >= room {
+        while !has_begun && running.len() >= room {
             running.next().await;
         }
         one_is_alone = alone;
         running.push(async move {
             *result = Some(match early {
                 Some(early) => early.finish().await,
-                None => batch.call(at, call.clone(), supplied.take()).await,
+                None => call.run().await,
             });
         });
     }

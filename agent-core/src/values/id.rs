@@ -54,6 +54,8 @@ impl FromStr for RunId {
     }
 }
 
+const LAST_ORDINARY: u32 = u32::MAX / 2;
+
 /// A step's position in its run: `2.0` is the first step inside the third. Positions are handed
 /// out before anything runs, so timing never changes them. The run itself has the empty path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -77,7 +79,12 @@ impl StepPath {
     }
 
     pub(crate) fn is_optional(&self) -> bool {
-        self.0.last().is_some_and(|&last| last > u32::MAX / 2)
+        self.0.last().is_some_and(|&last| last > LAST_ORDINARY)
+    }
+
+    /// The position that this one sorts with: itself, or the one that an optional step comes before.
+    pub(crate) fn before_optional(&self) -> Self {
+        self.prefix(self.0.iter().take_while(|&&index| index <= LAST_ORDINARY).count())
     }
 
     /// The first `len` levels.

@@ -32,6 +32,9 @@ pub struct Start {
     /// The messages that were sent to the run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) mail: Vec<Message>,
+    /// Whether the agent ended with some of them unread. They then stay so, or a resume would go on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_mail_late: bool,
     /// The digest of the whole history, by which a resume sees that the store now gives another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) digest: Option<u64>,
@@ -46,7 +49,7 @@ pub struct Start {
 impl Start {
     pub(crate) fn new(input: Message, mode: Mode, session: Option<String>, context: Value) -> Self {
         let (effort, tool_choice, kept, history, summary, data) = Default::default();
-        let (saves, mail, digest, data_types, cancelled) = Default::default();
+        let (saves, mail, is_mail_late, digest, data_types, cancelled) = Default::default();
         Self {
             input,
             mode,
@@ -60,6 +63,7 @@ impl Start {
             data,
             saves,
             mail,
+            is_mail_late,
             digest,
             data_types,
             cancelled,

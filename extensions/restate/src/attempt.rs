@@ -39,6 +39,8 @@ pub struct Launch {
     pub input: Value,
     pub journal: Relay,
     pub session: Option<(String, MemoryStore)>,
+    /// A cancelled attempt goes over the finished steps, and runs nothing.
+    pub is_cancelled: bool,
 }
 
 pub type Launcher = dyn Fn(Launch) -> Result<JoinHandle<Result<Value>>> + Send + Sync;
@@ -88,6 +90,7 @@ impl Attempt {
         id: RunId,
         request: &crate::workflow::Request,
         entries: Entries,
+        is_cancelled: bool,
     ) -> Result<Self> {
         let mut session = None;
         if let Some((id, mut history)) = request.session.clone() {
@@ -98,7 +101,7 @@ impl Attempt {
         }
         let (writer, writes) = mpsc::unbounded_channel();
         let (input, journal) = (request.input.clone(), Relay { entries, writer: Writer(writer) });
-        let task = launcher(Launch { id, input, journal, session: session.clone() })?;
+        let task = launcher(Launch { id, input, journal, session: session.clone(), is_cancelled })?;
         Ok(Self { task, writes, unconfirmed: Vec::new(), session })
     }
 
@@ -115,6 +118,18 @@ impl Attempt {
             writes.into_iter().map(|(path, entry, stored)| ((path, entry), stored)).unzip();
         self.unconfirmed = receipts;
         Batch::Steps(steps)
+    }
+
+    /// Takes a cancelled attempt to its end, and gives the session as it leaves it. Its writes are
+    /// not stored, since the run never goes on.
+    pub async fn wind_down(mut self, heartbeat: Duration) -> Option<Session> {
+        loop {
+            match self.next(heartbeat).await {
+                Batch::Steps(_) => self.confirm(),
+                Batch::Suspended(_) => return None,
+                Batch::Ended { session, .. } => return session,
+            }
+        }
     }
 
     /// Lets the steps of the last batch go on, now that Restate has it.

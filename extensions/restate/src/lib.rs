@@ -71,7 +71,7 @@ where
             let why = "the heartbeat must be from a millisecond to an hour";
             return Err(Error::new(ErrorKind::Config, why));
         }
-        let launch = move |Launch { id, input, journal, session }| {
+        let launch = move |Launch { id, input, journal, session, is_cancelled }| {
             let input: A::Argument = serde_json::from_value(input).map_err(|why| {
                 Error::new(ErrorKind::Config, format!("the input does not fit the agent: {why}"))
             })?;
@@ -80,6 +80,9 @@ where
                 None => agent.run(input),
             };
             let run = prepare(run).journal(journal).with_id(id);
+            if is_cancelled {
+                run.handle().cancel("cancelled");
+            }
             Ok(tokio::spawn(async { Ok(serde_json::to_value(run.await?.output)?) }))
         };
         let timeouts =

@@ -1,16 +1,21 @@
 //! The virtual object that is one session. Restate runs its `run` handler one call at a time.
 
+use std::time::Duration;
+
 use amphi_core::{Message, Session};
 use restate_sdk::context::RequestTarget;
 use restate_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::workflow::Request;
+use crate::workflow::{Phase, Request, Status, is_cancellation};
 
 // The keys of a session's state.
 const SESSION: &str = "session";
 const CURRENT: &str = "current";
+
+const CHECK_AFTER: Duration = Duration::from_millis(250);
+const MOST_CHECKS: u32 = 240;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,6 +40,17 @@ impl Sessions {
         cx.set(CURRENT, Json(key.clone()));
         let request = Json(Request { input: turn.0.input, session });
         let result = cx.request(target("run"), request).call().await;
+        // A cancellation ends that wait at once, while the run still has to close its session.
+        for _ in (0..MOST_CHECKS).take_while(|_| result.as_ref().is_err_and(is_cancellation)) {
+            let status: Result<Json<Status>, _> = cx.request(target("status"), ()).call().await;
+            if status
+                .ok()
+                .is_none_or(|status| matches!(status.0.phase, Phase::Done | Phase::Failed))
+            {
+                break;
+            }
+            cx.sleep(CHECK_AFTER).await?;
+        }
         let Json::<Option<Session>>(after) = cx.request(target("session"), ()).call().await?;
         after.into_iter().for_each(|after| cx.set(SESSION, Json(after)));
         cx.clear(CURRENT);

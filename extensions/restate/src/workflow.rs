@@ -91,6 +91,9 @@ impl Runs {
         let mut driver = Driver { runs: self, cx: &cx, request: request.0, entries, status };
         let result = driver.drive().await;
         cx.clear(WAITING);
+        if result.as_ref().is_err_and(is_cancellation) {
+            driver.keep_finished_calls().await?;
+        }
         match &result {
             Ok(output) => driver.status.output = Some(output.clone()),
             Err(why) => {
@@ -206,8 +209,14 @@ impl Driver<'_> {
         let next = async move {
             let attempt = match attempt {
                 Some(attempt) => attempt,
-                None => match Attempt::launch(&*runs.launch, status.run, request, entries.clone())
-                    .await
+                None => match Attempt::launch(
+                    &*runs.launch,
+                    status.run,
+                    request,
+                    entries.clone(),
+                    false,
+                )
+                .await
                 {
                     Ok(launched) => attempt.insert(launched),
                     Err(error) => return Batch::Ended { result: Err(error), session: None },
@@ -218,6 +227,25 @@ impl Driver<'_> {
         let stored = self.cx.run(|| async { Ok(Json(Stored::V1(next.await))) }).name("steps");
         let Json(Stored::V1(batch)) = stored.await?;
         Ok(batch)
+    }
+
+    /// Gives the session what a cancelled run had done, so that its next run knows of it.
+    async fn keep_finished_calls(&self) -> Result<(), TerminalError> {
+        let Self { runs, request, entries, status, cx } = self;
+        if request.session.is_none() {
+            return Ok(());
+        }
+        let wind_down = async || {
+            let attempt =
+                Attempt::launch(&*runs.launch, status.run, request, entries.clone(), true);
+            Ok(Json(match attempt.await {
+                Ok(attempt) => attempt.wind_down(runs.heartbeat).await,
+                Err(_) => None,
+            }))
+        };
+        let Json(session) = cx.run(wind_down).name("cancelled").await?;
+        session.into_iter().for_each(|session| cx.set(SESSION, Json(session)));
+        Ok(())
     }
 
     async fn wait_for_one(&mut self, waits: &[Wait]) -> Result<(), TerminalError> {
@@ -244,4 +272,9 @@ impl Driver<'_> {
 fn may_pass(kind: ErrorKind, retries: u32) -> bool {
     let is_outage = matches!(kind, ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Transport);
     kind == ErrorKind::Journal || (is_outage && retries < MOST_RETRIES)
+}
+
+/// Restate gives this code to whatever a cancelled invocation is waiting for.
+pub fn is_cancellation(error: &TerminalError) -> bool {
+    error.code() == 409
 }

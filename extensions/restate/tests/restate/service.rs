@@ -118,7 +118,7 @@ async fn the_runs_of_a_session_take_turns_and_share_its_history() {
 
 #[tokio::test]
 #[ignore = "needs a Restate server"]
-async fn a_cancelled_run_makes_way_for_the_next_of_its_session() {
+async fn a_cancelled_run_leaves_its_session_what_it_had_finished() {
     let world = Arc::default();
     let mut served = Served::new(agent(&world)).await;
     for input in ["pay:Ann", "slowly:600000"] {
@@ -137,6 +137,35 @@ async fn a_cancelled_run_makes_way_for_the_next_of_its_session() {
     let last = served.server.call("ErrandSession/s/run", json!({"input": "send:last"})).await;
     assert_eq!(last, (200, json!("sent last")));
     assert!(!world.effects().contains(&"paid Ann".into()));
+
+    // A plain agent's calls are in its history, where a workflow's are not.
+    let world = Arc::default();
+    let mut served = Served::new(agent(&world)).await;
+    served.worker = None;
+    let service =
+        Service::new("Errand", agent(&world)).prepare(|run| run.mode(amphi_core::Mode::Agent));
+    served.worker =
+        Some(Worker::start(service.heartbeat(HEARTBEAT).serve(("127.0.0.1", served.port))));
+    let sent = served
+        .server
+        .insist("ErrandSession/s/run/send", json!({"input": "send:Bob pay:Ann"}))
+        .await;
+    served.key = sent["invocationId"].as_str().unwrap().into();
+    let began = Instant::now();
+    while !matches!(served.look().await, Stand::Waiting(_)) {
+        pause(began).await;
+    }
+    served.server.cancel(&served.key).await;
+    served.server.call("ErrandSession/s/run", json!({"input": "send:last"})).await;
+    let history = served.server.insist("ErrandSession/s/history", None).await;
+    let history: Vec<Message> = serde_json::from_value(history).unwrap();
+    let results: Vec<_> =
+        history.iter().flat_map(Message::tool_results).map(|it| (it.is_error, it.text())).collect();
+    assert!(
+        matches!(&results[..], [(false, bob), (true, _), (false, _)] if bob == "sent Bob"),
+        "{results:?}"
+    );
+    assert_eq!(world.effects().iter().filter(|effect| *effect == "Bob").count(), 1);
 }
 
 #[test]
