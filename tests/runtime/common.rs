@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 pub use amphi::prelude::*;
 pub use amphi::testing::{Reply, ScriptedModel, check_history};
+use amphi::{Deltas, Provider, Request, Response};
 pub use amphi::{Error, ErrorKind, Result, ToolCall, ToolOutput};
 use futures_util::StreamExt;
 use proptest::test_runner::{Config, RngSeed};
@@ -58,6 +59,22 @@ pub fn marking(label: &str) -> Reply {
 
 pub fn silent() -> ScriptedModel {
     ScriptedModel::default()
+}
+
+/// A model that works each reply out from its request.
+pub fn answering(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Model {
+    struct Answering<F>(F);
+    impl<F: Fn(&Request) -> Reply + Send + Sync + 'static> Provider for Answering<F> {
+        fn name(&self) -> &str {
+            "answering"
+        }
+
+        async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
+            let script = ScriptedModel::new([self.0(request)]);
+            script.respond(request, deltas).await
+        }
+    }
+    Model::new(Answering(answer))
 }
 
 pub fn outage() -> Error {

@@ -9,8 +9,8 @@ use super::examiner::{Accepted, Examiner};
 use crate::engine::{Scope, StepObserver, Stop};
 use crate::steps::{Lookup, Prepared, Tool, ToolContext, ToolSet, invalid_arguments};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Passage, Policy, Request, Result,
-    Source, StepPath, ToolCall, ToolChoice, ToolOutput, ToolSpec, Wanted, clip, lock, schema,
+    BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Message, Passage, Policy, Result,
+    Source, StepPath, ToolCall, ToolChoice, ToolOutput, ToolSpec, clip, lock, schema,
 };
 
 pub(super) const RESOLVE: &str = "resolve_step";
@@ -103,25 +103,19 @@ impl Recovery {
         }
     }
 
-    /// Steers the next request, after a turn with calls. Small models otherwise answer in words,
-    /// or repeat the failed call although another has given them the value, and so give up.
-    pub(super) fn steer(&self, request: &mut Request, tools: &ToolSet) {
-        if request.output.is_none() && request.tool_choice == ToolChoice::Auto {
-            request.tool_choice = ToolChoice::Required;
-        }
-        let Wanted { name, arguments, .. } = &self.examiner.wanted;
-        let is_same = |call: &ToolCall| {
-            call.name == *name && call.parse_arguments().is_ok_and(|it| it == *arguments)
-        };
+    /// What the model must do after the turn of `reply`. Small models otherwise answer in words, or
+    /// go round in circles although a call has given them the value, and so give up.
+    pub(super) fn next_choice(&self, reply: &Message) -> ToolChoice {
         let lookups = lock(&self.examiner.lookups);
-        let has_failed_again = lookups.iter().any(|it| it.is_error && is_same(&it.call));
-        let has_other_source = lookups
-            .iter()
-            .max_by_key(|it| &it.step)
-            .is_some_and(|it| !it.is_error && it.call.name != *name);
-        request.set_tools(
-            &tools.filtered(|tool| !(has_failed_again && has_other_source && tool.name() == name)),
-        );
+        let is_repeat = |call: &ToolCall| {
+            let same =
+                |it: &&Lookup| it.call.name == call.name && it.call.arguments == call.arguments;
+            lookups.iter().filter(same).count() > 1
+        };
+        match lookups.iter().any(|it| !it.is_error) && reply.tool_calls().all(is_repeat) {
+            true => ToolChoice::Named(RESOLVE.into()),
+            false => ToolChoice::Required,
+        }
     }
 
     /// A value that comes a second time without evidence is not sent back again.

@@ -201,8 +201,12 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
                 // A recovery must stay free to call `resolve_step`, so `until` does not apply to it.
                 (Some(recovery), ..) => {
                     recovery.end_if_decided(&mut self.steps.scope).await;
-                    if has_called {
-                        recovery.steer(&mut conversation.request, &conversation.tools);
+                    let request = &mut conversation.request;
+                    let is_free =
+                        request.output.is_none() && request.tool_choice == ToolChoice::Auto;
+                    if let Some(round) = self.steps.rounds.last().filter(|_| has_called && is_free)
+                    {
+                        request.tool_choice = recovery.next_choice(&round.thought);
                     }
                 }
                 (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {

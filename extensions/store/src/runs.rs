@@ -115,6 +115,11 @@ impl RunFilter {
         Self { only_unfinished: true, ..Self::default() }
     }
 
+    /// Of these, the runs of the agent with this [name](amphi_core::Agent::journal_name).
+    pub fn of_agent(self, name: impl Into<String>) -> Self {
+        Self { agent: Some(name.into()), ..self }
+    }
+
     /// Whether `run` is one of those asked for.
     pub fn matches(&self, run: &RunInfo) -> bool {
         let has_ended = matches!(run.status, Status::Done | Status::Failed | Status::Cancelled);
