@@ -3,6 +3,7 @@
 
 mod agent;
 mod docs;
+mod function;
 mod list;
 mod methods;
 mod options;
@@ -33,7 +34,7 @@ use proc_macro::TokenStream;
 /// A parameter takes `#[arg(default = 10, range = 1..=50, length = 1..=80, pattern = "^A-")]`.
 #[proc_macro_attribute]
 pub fn tool(attribute: TokenStream, item: TokenStream) -> TokenStream {
-    tool::expand_function(attribute.into(), item.into()).into()
+    function::expand(attribute.into(), item.into()).into()
 }
 
 /// Makes the `#[tool]` methods of an impl into a set of tools that share `self`.

@@ -4,8 +4,8 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 
-use super::Agent;
 use super::bodies::Method;
+use super::model::Agent;
 use crate::spans::{Runtime, glue, near, replace};
 use crate::tool::generic_in;
 use crate::{docs, list, methods, types};

@@ -9,8 +9,8 @@ use syn::{
     Visibility, parse_quote,
 };
 
-use super::Tools;
 use super::bodies::UNIT;
+use super::tools::Tools;
 use crate::report::Report;
 use crate::spans::{Runtime, glue, near};
 use crate::{docs, options, types};

@@ -1,5 +1,6 @@
 //! Doc comments: reading them for a model, and writing them again for rustdoc.
 
+mod line;
 mod parse;
 mod render;
 
@@ -7,27 +8,11 @@ use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::{Attribute, Expr, ExprLit, Lit, LitStr, Meta};
 
+pub use line::Line;
+use line::dedent;
 pub use parse::{Docs, Item};
 
 use crate::spans::{Runtime, glue};
-
-/// One line of a doc comment, and where it stands.
-#[derive(Clone, Debug)]
-pub struct Line {
-    pub text: String,
-    pub span: Span,
-}
-
-impl Line {
-    fn indent(&self) -> usize {
-        let width = |c| if c == '\t' { 4 } else { 1 };
-        self.text.chars().take_while(|c| c.is_whitespace()).map(width).sum()
-    }
-
-    fn is_blank(&self) -> bool {
-        self.text.trim().is_empty()
-    }
-}
 
 /// The value of a `#[doc = ...]` attribute.
 pub fn value(attribute: &Attribute) -> Option<&Expr> {
@@ -75,14 +60,6 @@ fn split(text: &str, span: Span) -> Vec<Line> {
         return [line(first.trim_start())].into_iter().chain(rest).collect();
     }
     lines.into_iter().map(|text| Line { text: text.to_owned(), span }).collect()
-}
-
-fn dedent(mut lines: Vec<Line>) -> Vec<Line> {
-    let common = lines.iter().filter(|line| !line.is_blank()).map(Line::indent).min().unwrap_or(0);
-    for line in &mut lines {
-        line.text = " ".repeat(line.indent().saturating_sub(common)) + line.text.trim_start();
-    }
-    lines
 }
 
 /// Code that gives the whole doc comment as a `String`, included files and all.

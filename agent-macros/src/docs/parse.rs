@@ -2,7 +2,7 @@
 
 use proc_macro2::Span;
 
-use super::{Line, dedent};
+use super::line::{Line, dedent};
 
 /// Headings that end a description or a list of arguments even without a blank line before them.
 const USUAL_HEADINGS: [&str; 12] = [

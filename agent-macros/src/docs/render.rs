@@ -2,8 +2,8 @@
 
 use proc_macro2::Span;
 
+use super::line::{Line, dedent};
 use super::parse::{Docs, Fences, Kind, Section, join, prose_and_code};
-use super::{Line, dedent};
 
 impl Docs {
     /// `args` holds each parameter's name and description, wherever it was written. Lines that

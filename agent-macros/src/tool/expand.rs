@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
-use super::Tool;
+use super::model::Tool;
 use super::param::{Input, Param, Passing};
 use crate::spans::{Runtime, glue, near, replace};
 use crate::types;

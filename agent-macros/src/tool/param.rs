@@ -88,7 +88,7 @@ impl Input {
             return Self::Broken(Some(ident));
         };
 
-        super::has_literal_docs(&doc_attributes, report);
+        has_literal_docs(&doc_attributes, report);
         let description = Some(docs::prose(&doc_attributes)).filter(|text| !text.is_empty());
         let rules = Rules::parse(
             options::arguments(&rules, report),
@@ -267,4 +267,11 @@ fn number(value: &Expr) -> Option<f64> {
         }
         _ => None,
     }
+}
+
+pub(super) fn has_literal_docs(attributes: &[syn::Attribute], report: &mut Report) -> bool {
+    let computed =
+        attributes.iter().filter_map(docs::value).find(|value| docs::literal(value).is_none());
+    let message = "`#[tool]` cannot read this text, so the model would not get it: write it as a doc comment, or move it to `#[tool(description = ...)]`";
+    computed.map(|value| report.error(value, message)).is_none()
 }
