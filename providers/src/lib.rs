@@ -21,6 +21,7 @@ mod anthropic;
 mod chat;
 mod decode;
 mod encode;
+mod error;
 mod family;
 #[cfg(feature = "gemini")]
 mod gemini;
@@ -36,9 +37,3 @@ pub use encode::StructuredOutput;
 #[cfg(not(target_family = "wasm"))]
 pub use reqwest;
 pub use setup::{ModelBuilder, model, model_from_env};
-
-use amphi_core::{Error, ErrorKind};
-
-fn misconfigured(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Config, message)
-}

@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::decode::{Decoder, Repeat, Reply, Slot, gave_up, stream_error, unreadable};
-use crate::json::{Raw, Str, parse, unquote};
+use crate::decode::{Decoder, Reply, Slot, stream_error};
+use crate::error::{gave_up, unreadable};
+use crate::json::{Raw, Str, or_null, parse, unquote};
 
 /// An event, or a whole message.
 #[derive(Deserialize)]
@@ -84,14 +85,8 @@ pub(super) struct Events {
 }
 
 impl Decoder for Events {
-    fn event<'e>(
-        &mut self,
-        data: &'e str,
-        reply: &mut Reply,
-        deltas: &mut Deltas<'_>,
-    ) -> Result<Option<Repeat<'e>>> {
+    fn event(&mut self, data: &str, reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()> {
         let event: Event = parse(data)?;
-        let field = |raw: Raw<'e>| raw.map_or("null", RawValue::get);
         match (event.kind.as_deref().unwrap_or("message"), &event.delta) {
             (kind, _) if kind == "error" || event.error.is_some() => {
                 return Err(stream_error(data));
@@ -100,9 +95,9 @@ impl Decoder for Events {
                 return self.extend(event.index, change, reply, deltas);
             }
             ("content_block_start", _) => {
-                self.start(event.index, field(event.content_block), reply, deltas)?
+                self.start(event.index, or_null(event.content_block), reply, deltas)?
             }
-            ("message_start", _) => self.message(&parse(field(event.message))?, reply, deltas)?,
+            ("message_start", _) => self.message(&parse(or_null(event.message))?, reply, deltas)?,
             ("message", _) => self.message(&event, reply, deltas)?,
             ("message_delta", Some(change)) => {
                 self.count(event.usage, reply);
@@ -111,7 +106,7 @@ impl Decoder for Events {
             ("message_stop", _) => reply.is_done = true,
             _ => {}
         }
-        Ok(None)
+        Ok(())
     }
 
     fn end(&mut self, reply: &mut Reply) {
@@ -189,13 +184,13 @@ impl Events {
         Ok(())
     }
 
-    fn extend<'e>(
+    fn extend(
         &mut self,
         index: Option<u64>,
-        change: &Change<'e>,
+        change: &Change<'_>,
         reply: &mut Reply,
         deltas: &mut Deltas<'_>,
-    ) -> Result<Option<Repeat<'e>>> {
+    ) -> Result<()> {
         let block = self.blocks.iter_mut().rfind(|(opened, _)| *opened == index);
         let (_, block) = block.ok_or_else(|| unreadable("a delta belongs to no block"))?;
         let text = change.text.or(change.thinking).or(change.partial_json);
@@ -204,13 +199,13 @@ impl Events {
             (Block::Opaque { input, .. }, Some(text), _) => (input, unquote(text.get())?),
             (&mut (Block::Plain(slot) | Block::Thinking { text: slot, .. }), Some(text), _) => {
                 reply.append(slot, &unquote(text.get())?, deltas);
-                return Ok(Some(Repeat::new(slot, text, [None, None])));
+                return Ok(());
             }
-            _ => return Ok(None),
+            _ => return Ok(()),
         };
         reply.count(more.len());
         held.push_str(&more);
-        Ok(None)
+        Ok(())
     }
 
     fn count(&mut self, tokens: Option<Tokens>, reply: &mut Reply) {
@@ -234,7 +229,7 @@ fn stop(reason: Option<&str>, details: Raw<'_>, reply: &mut Reply) -> Result<()>
         None => return Ok(()),
         Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Finish::Length,
         Some("refusal") => {
-            let details: Value = parse(details.map_or("null", RawValue::get))?;
+            let details: Value = parse(or_null(details))?;
             reply.add_refusal(details["explanation"].as_str().unwrap_or_default());
             Finish::Refusal
         }

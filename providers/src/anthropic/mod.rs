@@ -1,16 +1,16 @@
 //! Anthropic Messages.
 
 mod decode;
+mod messages;
 mod rules;
 
 use amphi_core::provider::WireKey;
-use amphi_core::{Effort, Message, OutputFormat, Part, Request, Result, Role, ToolChoice};
+use amphi_core::{Effort, Message, OutputFormat, Request, Result, Role, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::history::{self, Source};
 use crate::encode::{Abilities, Adapter, Layout, NativeFormat, Options, Plan, Turn, schema};
-use crate::json::Write;
+use crate::json::write;
 use rules::{Rules, Thinking};
 
 pub(crate) struct Anthropic {
@@ -68,53 +68,17 @@ impl Adapter for Anthropic {
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        match turn.message.role() {
-            Role::Assistant => return assistant(turn, out),
-            Role::System => {
-                // A breakpoint of its own lets other conversations share the tools and the prompt.
-                out.put(r#"[{"type":"text","text":"#, &turn.message.text())?;
-                self.cache_control()
-                    .iter()
-                    .try_for_each(|on| out.put(r#","cache_control":"#, on))?;
-                out.raw("}]");
-                return Ok(());
-            }
-            Role::User => {
-                out.raw(r#",{"role":"user","content":["#);
-                content(turn.message.parts(), out)?;
-            }
-            Role::Tool => {
-                out.raw(r#",{"role":"user","content":["#);
-                for (nth, result) in turn.message.tool_results().enumerate() {
-                    let id = turn.id(&result.call_id, nth, accepts_id(&result.call_id));
-                    out.item().put(r#"{"type":"tool_result","tool_use_id":"#, &id)?;
-                    out.raw(if result.is_error {
-                        r#","is_error":true,"content":"#
-                    } else {
-                        r#","content":"#
-                    });
-                    if history::images(&result.content).next().is_some() {
-                        out.raw("[");
-                        content(&result.content, out)?;
-                        out.raw("]");
-                    } else {
-                        out.put("", history::or_nothing(&result.text()))?;
-                    }
-                    out.raw("}");
-                }
-            }
-        }
-        out.raw("]}");
-        Ok(())
+        messages::write_turn(turn, self.cache_control(), out)
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let (thinking, effort) = self.rules.reasoning(plan.effort);
+        let max_tokens = plan.sampling.max_tokens.unwrap_or(self.rules.default_max_tokens);
+        let (thinking, effort) = self.rules.reasoning(plan.effort, max_tokens);
         json!({
             "model": self.options.model,
             "stream": self.options.stream,
-            "max_tokens": self.rules.max_tokens,
-            "temperature": self.options.temperature,
+            "max_tokens": max_tokens,
+            "temperature": plan.sampling.temperature,
             "cache_control": self.cache_control(),
             "thinking": thinking,
             "tool_choice": match &plan.choice {
@@ -137,7 +101,7 @@ impl Adapter for Anthropic {
 
 fn is_expressible(format: &OutputFormat) -> Result<bool> {
     let verdict = format.wire().get_or_encode(WireKey::new("anthropic can express it"), |out| {
-        out.put("", &schema::anthropic_strict(format.schema()).is_some())
+        write(out, &schema::anthropic_strict(format.schema()).is_some())
     });
     Ok(*verdict? == *b"true")
 }
@@ -150,58 +114,4 @@ fn is_in_unsigned_turn(messages: &[Message], issuer: &str) -> bool {
     let is_signed =
         |message| Turn { message, issuer, repeats_at: None }.own_data().next().is_some();
     open.peek().is_some() && !open.any(is_signed)
-}
-
-fn accepts_id(id: &str) -> bool {
-    id.chars().all(amphi_core::text::is_name_char)
-}
-
-fn content(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
-    for part in history::content(parts).iter() {
-        let Part::Image(image) = part else {
-            out.item().put(r#"{"type":"text","text":"#, &part.as_text())?;
-            out.raw("}");
-            continue;
-        };
-        out.item().raw(r#"{"type":"image","source":"#);
-        match Source::of(image)? {
-            Source::Url(url) => out.put(r#"{"type":"url","url":"#, url)?,
-            Source::Base64 { media_type, data } => {
-                out.put(r#"{"type":"base64","media_type":"#, media_type)?;
-                out.put(r#","data":"#, &data)?;
-            }
-        }
-        out.raw("}}");
-    }
-    Ok(())
-}
-
-fn assistant(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-    let (mut calls, mut complete) = (0, None);
-    out.raw(r#",{"role":"assistant","content":["#);
-    for part in turn.message.parts() {
-        match part {
-            Part::Text(text) if !text.trim().is_empty() => {
-                out.item().put(r#"{"type":"text","text":"#, text)?
-            }
-            Part::ToolCall(call) => {
-                let id = turn.id(&call.id, calls, accepts_id(&call.id));
-                out.item().put(r#"{"type":"tool_use","id":"#, &id)?;
-                out.put(r#","name":"#, &history::tool_name(&call.name))?;
-                out.raw(r#","input":"#);
-                out.raw(history::arguments(call));
-                calls += 1;
-            }
-            _ => {
-                turn.own(part).into_iter().try_for_each(|block| out.item().put("", block))?;
-                continue;
-            }
-        }
-        out.raw("}");
-        complete = Some(out.len());
-    }
-    // A message may neither be empty nor end in thinking.
-    out.truncate(complete.unwrap_or(0));
-    out.raw(if complete.is_some() { "]}" } else { "" });
-    Ok(())
 }

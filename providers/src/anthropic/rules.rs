@@ -23,7 +23,7 @@ pub(super) struct Rules {
     pub binds_thinking: bool,
     pub can_force: bool,
     pub has_format: bool,
-    pub max_tokens: u32,
+    pub default_max_tokens: u32,
 }
 
 impl Rules {
@@ -42,7 +42,7 @@ impl Rules {
             (5, 5) if is("sonnet") => Thinking::Adaptive(Some("between_tools")),
             _ => Thinking::Adaptive(None),
         };
-        let most_tokens = match version {
+        let default_max_tokens = match version {
             _ if version < (3, 5) => 4096,
             _ if version < (3, 7) || !options.is_own => 8192,
             _ => 32_000,
@@ -53,18 +53,22 @@ impl Rules {
             binds_thinking: version >= if is_classic { (5, 5) } else { (5, 1) },
             can_force: is_classic && version < (5, 5),
             has_format: version >= (4, 5),
-            max_tokens: options.max_tokens.unwrap_or(most_tokens),
+            default_max_tokens,
         }
     }
 
     /// The values of `thinking` and of `output_config.effort`.
-    pub fn reasoning(&self, effort: Option<Effort>) -> (Value, Option<&'static str>) {
+    pub fn reasoning(
+        &self,
+        effort: Option<Effort>,
+        max_tokens: u32,
+    ) -> (Value, Option<&'static str>) {
         let (kind, level) = match (self.thinking, effort) {
             (Thinking::Budget, Some(effort)) => {
                 // A quarter of the limit stays for the answer, where the least budget allows that.
                 let budget =
-                    family::thinking_budget(effort).min(self.max_tokens / 4 * 3).max(LEAST_BUDGET);
-                let thinks = effort > Effort::Off && budget < self.max_tokens;
+                    family::thinking_budget(effort).min(max_tokens / 4 * 3).max(LEAST_BUDGET);
+                let thinks = effort > Effort::Off && budget < max_tokens;
                 let enabled = json!({"type": "enabled", "budget_tokens": budget});
                 return (if thinks { enabled } else { json!({"type": "disabled"}) }, None);
             }

@@ -6,21 +6,19 @@ use amphi_core::{Deltas, Finish, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::decode::{Decoder, Repeat, Reply, Slot, Tokens, gave_up, stream_error};
-use crate::json::{Few, Raw, Str, filled, is_object, parse, unquote};
+use crate::decode::{Decoder, Reply, Slot, Tokens, stream_error};
+use crate::error::gave_up;
+use crate::json::{Raw, Str, filled, is_object, parse, unquote};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Few<Choice<'a>>>,
+    choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Tokens>>,
     x_groq: Option<Groq>,
     error: Raw<'a>,
     /// Of an error that has no envelope.
     message: Raw<'a>,
-    obfuscation: Raw<'a>,
-    /// Mistral's padding.
-    p: Raw<'a>,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +44,7 @@ struct Change<'a> {
     reasoning: Raw<'a>,
     reasoning_details: Raw<'a>,
     refusal: Raw<'a>,
-    tool_calls: Option<Few<Call<'a>>>,
+    tool_calls: Option<Vec<Call<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -82,16 +80,8 @@ pub(super) struct Chunks {
     details: Vec<Map<String, Value>>,
 }
 
-/// A string of the event, and where it was appended.
-type Appended<'e> = Option<(Slot, &'e serde_json::value::RawValue)>;
-
 impl Decoder for Chunks {
-    fn event<'e>(
-        &mut self,
-        data: &'e str,
-        reply: &mut Reply,
-        deltas: &mut Deltas<'_>,
-    ) -> Result<Option<Repeat<'e>>> {
+    fn event(&mut self, data: &str, reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()> {
         let chunk: Chunk = parse(data)?;
         if chunk.error.is_some() || (chunk.message.is_some() && chunk.choices.is_none()) {
             return Err(stream_error(data));
@@ -101,9 +91,9 @@ impl Decoder for Chunks {
         {
             tokens.update(&mut reply.usage);
         }
-        let mut choices = chunk.choices.iter().flat_map(Few::iter);
+        let mut choices = chunk.choices.iter().flatten();
         let Some(choice) = choices.find(|choice| choice.index.unwrap_or(0) == 0) else {
-            return Ok(None);
+            return Ok(());
         };
         if let Some(error) = choice.error {
             return Err(stream_error(error.get()));
@@ -111,15 +101,14 @@ impl Decoder for Chunks {
         let reason = choice.finish_reason.as_deref().unwrap_or_default();
         // Some servers send both `message` and `delta`, streaming or not.
         let is_only = !std::mem::replace(&mut self.has_begun, true) && !reason.is_empty();
-        let appended = match (&choice.delta, &choice.message) {
+        match (&choice.delta, &choice.message) {
             (delta, Some(whole)) if delta.is_none() || is_only => {
                 reply.finish = Some(Finish::Stop);
                 self.change(whole, true, reply, deltas)?;
-                None
             }
             (Some(delta), _) => self.change(delta, false, reply, deltas)?,
-            _ => None,
-        };
+            _ => {}
+        }
         reply.finish = match reason {
             "" => reply.finish,
             "length" | "model_length" | "max_tokens" => Some(Finish::Length),
@@ -129,7 +118,7 @@ impl Decoder for Chunks {
             }
             _ => Some(Finish::Stop),
         };
-        Ok(appended.map(|(slot, text)| Repeat::new(slot, text, [chunk.obfuscation, chunk.p])))
+        Ok(())
     }
 
     fn end(&mut self, reply: &mut Reply) {
@@ -142,23 +131,19 @@ impl Decoder for Chunks {
 }
 
 impl Chunks {
-    /// Applies a change, and returns its string if appending that was all it did.
-    fn change<'e>(
+    fn change(
         &mut self,
-        change: &Change<'e>,
+        change: &Change<'_>,
         is_whole: bool,
         reply: &mut Reply,
         deltas: &mut Deltas<'_>,
-    ) -> Result<Appended<'e>> {
-        let (mut effects, mut last) = (0, None);
-        let mut note = |appended| (effects, last) = (effects + 1, appended);
-
+    ) -> Result<()> {
         // vLLM sends the same text in both fields.
         let reasoning = filled(change.reasoning_content).map(|raw| ("reasoning_content", raw));
         let reasoning = reasoning.or(filled(change.reasoning).map(|raw| ("reasoning", raw)));
         if let Some((field, raw)) = reasoning {
             self.reasoning_field = Some(field);
-            note(Some((reply.add_reasoning(&unquote(raw.get())?, deltas), raw)));
+            reply.add_reasoning(&unquote(raw.get())?, deltas);
         }
         if let Some(raw) = change.reasoning_details.filter(|raw| raw.get() != "[]") {
             reply.count(raw.get().len());
@@ -169,25 +154,22 @@ impl Chunks {
                 }
                 self.add_detail(detail);
             }
-            note(None);
         }
         match filled(change.content) {
             Some(raw) if raw.get().starts_with('[') => {
                 self.pieces(parse(raw.get())?, reply, deltas);
-                note(None);
             }
-            Some(raw) => note(Some((reply.add_text(&unquote(raw.get())?, deltas), raw))),
+            Some(raw) => reply.add_text(&unquote(raw.get())?, deltas),
             None => {}
         }
         if let Some(raw) = filled(change.refusal) {
             reply.add_refusal(&unquote(raw.get())?);
-            note(None);
         }
-        for call in change.tool_calls.iter().flat_map(Few::iter) {
-            note(self.call(call, is_whole, reply, deltas)?);
+        for call in change.tool_calls.iter().flatten() {
+            self.call(call, is_whole, reply, deltas)?;
             reply.check_size()?;
         }
-        Ok(last.filter(|_| effects == 1))
+        Ok(())
     }
 
     fn pieces(&mut self, pieces: Vec<Piece>, reply: &mut Reply, deltas: &mut Deltas<'_>) {
@@ -224,13 +206,13 @@ impl Chunks {
         }
     }
 
-    fn call<'e>(
+    fn call(
         &mut self,
-        call: &Call<'e>,
+        call: &Call<'_>,
         is_whole: bool,
         reply: &mut Reply,
         deltas: &mut Deltas<'_>,
-    ) -> Result<Appended<'e>> {
+    ) -> Result<()> {
         let id = call.id.as_deref().unwrap_or_default();
         let name = call.function.as_ref().and_then(|f| f.name.as_deref()).unwrap_or_default();
         let raw = call.function.as_ref().and_then(|function| function.arguments);
@@ -242,13 +224,12 @@ impl Chunks {
             Some(slot) => {
                 reply.name_call(slot, name, deltas);
                 reply.append(slot, &arguments, deltas);
-                Ok(raw.filter(|_| name.is_empty()).map(|raw| (slot, raw)))
             }
             None => {
                 self.calls.push((call.index, reply.add_call(id, name, &arguments, deltas)));
-                Ok(None)
             }
         }
+        Ok(())
     }
 
     /// The call that a fragment belongs to. Servers reuse indices and ids, or leave them out.

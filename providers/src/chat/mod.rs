@@ -1,29 +1,16 @@
 //! OpenAI Chat Completions, and the servers that speak it with an accent.
 
 mod decode;
+mod dialect;
+mod messages;
 
-use amphi_core::{Effort, Message, Part, Request, Result, Role, ToolChoice};
+use amphi_core::{Effort, Message, Request, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::history::{self, Source};
-use crate::encode::{Abilities, Adapter, NativeFormat, Options, Plan, Turn, schema};
+use crate::encode::{Abilities, Adapter, NativeFormat, Options, Plan, Turn, history, schema};
 use crate::family;
-use crate::json::{Write, merge};
-
-/// Mistral takes no user's message directly after a result.
-const ACKNOWLEDGEMENT: &str = r#",{"role":"assistant","content":"I have the results."}"#;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Dialect {
-    OpenAi,
-    /// Any other server, known only by its URL.
-    Compatible,
-    DeepSeek,
-    OpenRouter,
-    Groq,
-    Mistral,
-}
+pub(crate) use dialect::Dialect;
 
 pub(crate) struct Chat {
     pub dialect: Dialect,
@@ -64,21 +51,19 @@ impl Adapter for Chat {
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        match turn.message.role() {
-            Role::Assistant => self.assistant(turn, out),
-            Role::Tool => self.results(turn, out),
-            _ => said(turn.message, out),
-        }
+        messages::write_turn(self.dialect, turn, out)
     }
 
-    fn after_results(&self, results: &Message) -> &'static str {
-        let is_needed =
-            self.dialect == Dialect::Mistral && history::result_images(results).is_empty();
-        if is_needed { ACKNOWLEDGEMENT } else { "" }
+    fn after_results(&self, results: &Message, out: &mut Vec<u8>) -> Result<()> {
+        // Results with images are followed by a user's message already.
+        if self.dialect == Dialect::Mistral && history::result_images(results).is_empty() {
+            messages::acknowledge(out)?;
+        }
+        Ok(())
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let Options { model, stream, cache, temperature, max_tokens, .. } = &self.options;
+        let Options { model, stream, cache, .. } = &self.options;
         let limit = match self.dialect {
             Dialect::OpenAi | Dialect::Groq => "max_completion_tokens",
             _ => "max_tokens",
@@ -91,8 +76,8 @@ impl Adapter for Chat {
             "stream": stream,
             "stream_options": asks_usage.then(|| json!({"include_usage": true})),
             "cache_control": asks_cache.then(|| json!({"type": "ephemeral"})),
-            "temperature": temperature,
-            limit: max_tokens,
+            "temperature": plan.sampling.temperature,
+            limit: plan.sampling.max_tokens,
             "tool_choice": match &plan.choice {
                 ToolChoice::None => json!("none"),
                 ToolChoice::Required => json!("required"),
@@ -108,7 +93,7 @@ impl Adapter for Chat {
                 json!({"type": "json_schema", "json_schema": format})
             }),
         });
-        merge(&mut settings, &self.reasoning(plan));
+        json_patch::merge(&mut settings, &self.reasoning(plan));
         settings
     }
 
@@ -157,100 +142,4 @@ impl Chat {
         };
         json!({"reasoning_effort": level})
     }
-
-    fn accepts_id(&self, id: &str) -> bool {
-        match self.dialect {
-            Dialect::Mistral => {
-                id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
-            }
-            Dialect::OpenAi => id.len() <= 40,
-            _ => true,
-        }
-    }
-
-    fn assistant(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let (message, text) = (turn.message, turn.message.text());
-        let has_calls = message.tool_calls().next().is_some();
-        if text.is_empty() && !has_calls {
-            return Ok(());
-        }
-        out.raw(r#",{"role":"assistant""#);
-        let kept = turn.own_data().next().unwrap_or(&Value::Null);
-        let field = kept["field"].as_str();
-        if field == Some("content") {
-            let thinking = json!([{"type": "text", "text": message.reasoning()}]);
-            out.put(r#","content":[{"type":"thinking","thinking":"#, &thinking)?;
-            if !text.is_empty() {
-                out.put(r#"},{"type":"text","text":"#, &text)?;
-            }
-            out.raw("}]");
-        } else {
-            out.put(r#","content":"#, &text)?;
-        }
-        match (kept.get("details"), field) {
-            (_, Some("reasoning_content")) => {
-                out.put(r#","reasoning_content":"#, &message.reasoning())?
-            }
-            _ if self.dialect == Dialect::DeepSeek => out.raw(r#","reasoning_content":"""#),
-            (Some(details), _) => out.put(r#","reasoning_details":"#, details)?,
-            (_, Some("reasoning")) => out.put(r#","reasoning":"#, &message.reasoning())?,
-            _ => {}
-        }
-        if has_calls {
-            out.raw(r#","tool_calls":["#);
-            for (nth, call) in message.tool_calls().enumerate() {
-                let id = turn.id(&call.id, nth, self.accepts_id(&call.id));
-                out.item().put(r#"{"type":"function","id":"#, &id)?;
-                out.put(r#","function":{"name":"#, &history::tool_name(&call.name))?;
-                out.put(r#","arguments":"#, history::arguments(call))?;
-                out.raw("}}");
-            }
-            out.raw("]");
-        }
-        out.raw("}");
-        Ok(())
-    }
-
-    fn results(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        for (nth, result) in turn.message.tool_results().enumerate() {
-            let id = turn.id(&result.call_id, nth, self.accepts_id(&result.call_id));
-            out.put(r#",{"role":"tool","tool_call_id":"#, &id)?;
-            out.put(r#","content":"#, &history::result_text(result))?;
-            out.raw("}");
-        }
-        let images = history::result_images(turn.message);
-        if images.is_empty() {
-            return Ok(());
-        }
-        if self.dialect == Dialect::Mistral {
-            out.raw(ACKNOWLEDGEMENT);
-        }
-        said(&Message::new(Role::User, images), out)
-    }
-}
-
-/// Writes the system prompt or a user's message.
-fn said(message: &Message, out: &mut Vec<u8>) -> Result<()> {
-    out.put(r#",{"role":"#, &message.role())?;
-    if let [Part::Text(text)] = message.parts() {
-        out.put(r#","content":"#, history::or_nothing(text))?;
-        out.raw("}");
-        return Ok(());
-    }
-    out.raw(r#","content":["#);
-    for part in history::content(message.parts()).iter() {
-        match part {
-            Part::Image(image) => {
-                out.item().put(
-                    r#"{"type":"image_url","image_url":{"url":"#,
-                    &Source::of(image)?.into_url(),
-                )?;
-                out.raw("}");
-            }
-            text => out.item().put(r#"{"type":"text","text":"#, &text.as_text())?,
-        }
-        out.raw("}");
-    }
-    out.raw("]}");
-    Ok(())
 }

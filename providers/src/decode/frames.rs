@@ -2,7 +2,7 @@
 
 use amphi_core::Result;
 
-use super::unreadable;
+use crate::error::unreadable;
 
 const MOST_EVENT_BYTES: usize = 32 << 20;
 /// Ends a stream that goes on for ever without adding to the reply.

@@ -1,12 +1,13 @@
 //! A reply while it is put together. Every format's decoder writes to one.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use amphi_core::{Delta, Deltas, Finish, Part, Replay, Response, Result, ToolCall, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{cut_short, unreadable};
+use crate::error::{cut_short, unreadable};
 
 const MOST_CONTENT_BYTES: usize = 64 << 20;
 const MOST_PARTS: usize = 10_000;
@@ -31,6 +32,10 @@ pub(crate) struct Reply {
     is_quiet: bool,
     pub finish: Option<Finish>,
     pub usage: Usage,
+    /// The usage that the consumer was last told.
+    reported: Usage,
+    /// Where the last text went, and the addresses that it came from.
+    pub(super) last_append: Option<(Slot, Range<usize>)>,
     pub refusal: String,
     /// Whether the format's last event has come.
     pub is_done: bool,
@@ -63,16 +68,14 @@ impl Reply {
         self.open(empty)
     }
 
-    pub fn add_text(&mut self, text: &str, deltas: &mut Deltas<'_>) -> Slot {
+    pub fn add_text(&mut self, text: &str, deltas: &mut Deltas<'_>) {
         let slot = self.text();
         self.append(slot, text, deltas);
-        slot
     }
 
-    pub fn add_reasoning(&mut self, text: &str, deltas: &mut Deltas<'_>) -> Slot {
+    pub fn add_reasoning(&mut self, text: &str, deltas: &mut Deltas<'_>) {
         let slot = self.reasoning();
         self.append(slot, text, deltas);
-        slot
     }
 
     pub fn add_refusal(&mut self, text: &str) {
@@ -124,9 +127,24 @@ impl Reply {
         };
         whole.push_str(text);
         self.bytes += text.len();
+        let address = text.as_ptr().addr();
+        self.last_append = Some((slot, address..address + text.len()));
         if !self.is_quiet {
             deltas.send(delta);
         }
+    }
+
+    /// Passes on new token counts, so that they are counted even if the reply is never finished.
+    pub(super) fn report_usage(&mut self, deltas: &mut Deltas<'_>) {
+        if self.usage != self.reported {
+            self.reported = self.usage;
+            deltas.send(Delta::Usage(self.usage));
+        }
+    }
+
+    /// The number of parts, and of bytes.
+    pub(super) fn size(&self) -> (usize, usize) {
+        (self.parts.len(), self.bytes)
     }
 
     /// Keeps data that this provider, and no other, gets back in this place.

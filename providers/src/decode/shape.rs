@@ -1,34 +1,25 @@
-//! The short cut for deltas.
+//! A short cut for deltas, which wraps any decoder.
 //!
 //! Most events are the one before with another piece of text in it. Two JSON texts that differ
-//! only in whole string or number tokens have the same structure, so such an event is compared
-//! with the last one instead of being parsed. Anything else takes the plain path.
+//! only in whole string or number tokens have the same structure. So once an event has done
+//! nothing but append one of its strings, the next is compared with it instead of being parsed.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde_json::value::RawValue;
+use amphi_core::{Deltas, Result};
 
-use super::Slot;
-use crate::json::{Raw, unquote};
+use super::decoder::Decoder;
+use super::reply::{Reply, Slot};
+use crate::error::unreadable;
+use crate::json::unquote;
 
-/// A decoder's promise about the event that it has just read: if the next differs only in `text`,
-/// still not empty, and in `unread`, all that it does is to append its text to `slot`.
-pub(crate) struct Repeat<'e> {
-    pub slot: Slot,
-    pub text: &'e RawValue,
-    /// Fields that change from event to event and mean nothing here, such as padding.
-    pub unread: [Raw<'e>; 2],
-    /// A running count of the answer's tokens, which may differ too.
-    pub tokens: Raw<'e>,
-}
+/// Fields that change from event to event, and that no decoder reads.
+const UNREAD: [&str; 5] = ["obfuscation", "p", "sequence_number", "created_at", "totalTokenCount"];
+/// Gemini's running count of the answer's tokens.
+const TOKENS: &str = "candidatesTokenCount";
 
-impl<'e> Repeat<'e> {
-    pub fn new(slot: Slot, text: &'e RawValue, unread: [Raw<'e>; 2]) -> Self {
-        Self { slot, text, unread, tokens: None }
-    }
-}
-
+/// A place where an event may differ from the one before.
 #[derive(Clone, Copy)]
 enum Hole {
     Text,
@@ -36,45 +27,72 @@ enum Hole {
     Unread,
 }
 
-#[derive(Default)]
-pub(super) struct Shape {
+/// Gives the same reply as the decoder inside it.
+pub(super) struct Shortcut {
+    decoder: Box<dyn Decoder>,
+    /// Where the text of `event` went, if it is one to compare with.
     slot: Option<Slot>,
     event: Vec<u8>,
-    /// The places in `event` that may differ, in order.
+    /// In the order that they have in `event`.
     holes: Vec<(Range<usize>, Hole)>,
 }
 
-impl Shape {
-    /// `repeat` must borrow from `event`.
-    pub fn learn(&mut self, event: &str, repeat: Option<Repeat<'_>>) {
-        self.slot = repeat.as_ref().map(|repeat| repeat.slot);
-        let Some(Repeat { text, unread, tokens, .. }) = repeat else { return };
-        let place = |raw: &RawValue| {
-            let start = raw.get().as_ptr().addr() - event.as_ptr().addr();
-            start..start + raw.get().len()
-        };
-        self.holes.clear();
-        let unread = unread.map(|raw| (raw, Hole::Unread));
-        for (raw, hole) in
-            [(Some(text), Hole::Text), (tokens, Hole::Tokens)].into_iter().chain(unread)
-        {
-            let Some(place) = raw.map(place) else { continue };
-            let at = self.holes.partition_point(|(other, _)| other.start < place.start);
-            self.holes.insert(at, (place, hole));
-        }
-        self.event.clear();
-        self.event.extend_from_slice(event.as_bytes());
+impl Shortcut {
+    pub fn new(decoder: Box<dyn Decoder>) -> Self {
+        Self { decoder, slot: None, event: Vec::new(), holes: Vec::new() }
     }
 
-    /// The text of `event`, where it goes and any count of tokens, if the event has this shape.
-    pub fn recognise<'e>(&self, event: &'e [u8]) -> Option<(Slot, Cow<'e, str>, Option<u64>)> {
+    pub fn event(&mut self, data: &[u8], reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()> {
+        if let Some((slot, text, tokens)) = self.recognise(data)
+            // An opening brace may begin another call, which only the decoder can tell.
+            && !(text.starts_with('{') && reply.call(slot).is_some())
+        {
+            reply.append(slot, &text, deltas);
+            if let Some(tokens) = tokens {
+                reply.usage.output = reply.usage.reasoning.saturating_add(tokens);
+            }
+            return Ok(());
+        }
+        let data = str::from_utf8(data).map_err(unreadable)?;
+        let (parts, bytes) = reply.size();
+        (self.slot, reply.last_append) = (None, None);
+        self.decoder.event(data, reply, deltas)?;
+        if let Some((slot, source)) = reply.last_append.take()
+            && reply.size() == (parts, bytes + source.len())
+            && let Some(text) = string_at(data, source)
+        {
+            self.learn(data, text, reply);
+            self.slot = Some(slot);
+        }
+        Ok(())
+    }
+
+    pub fn end(&mut self, reply: &mut Reply) {
+        self.decoder.end(reply);
+    }
+
+    fn learn(&mut self, event: &str, text: Range<usize>, reply: &Reply) {
+        let answer_tokens = reply.usage.output.checked_sub(reply.usage.reasoning);
+        self.holes.clear();
+        self.holes.extend(fields(event).filter_map(|(name, value)| match name {
+            TOKENS if event[value.clone()].parse().ok() == answer_tokens => {
+                Some((value, Hole::Tokens))
+            }
+            _ => UNREAD.contains(&name).then_some((value, Hole::Unread)),
+        }));
+        let at = self.holes.partition_point(|(other, _)| other.start < text.start);
+        self.holes.insert(at, (text, Hole::Text));
+        event.as_bytes().clone_into(&mut self.event);
+    }
+
+    /// The text of `event`, where it goes and any count of tokens, if it is like the last event.
+    fn recognise<'e>(&self, event: &'e [u8]) -> Option<(Slot, Cow<'e, str>, Option<u64>)> {
         let slot = self.slot?;
-        let (mut rest, mut compared, mut text) = (event, 0, &event[..0]);
-        let mut tokens = None;
+        let (mut rest, mut compared, mut text, mut tokens) = (event, 0, &event[..0], None);
         for (place, hole) in &self.holes {
             let token;
-            rest = rest.strip_prefix(&self.event[compared..place.start])?;
-            (token, rest) = rest.split_at(token_length(rest)?);
+            rest = rest.strip_prefix(self.event.get(compared..place.start)?)?;
+            (token, rest) = rest.split_at_checked(token_length(rest)?)?;
             compared = place.end;
             match hole {
                 Hole::Text => text = token,
@@ -83,12 +101,31 @@ impl Shape {
                 Hole::Unread => return None,
             }
         }
-        if *rest != self.event[compared..] {
+        if rest != self.event.get(compared..)? {
             return None;
         }
         let text = unquote(str::from_utf8(text).ok()?).ok()?;
         (!text.is_empty()).then_some((slot, text, tokens))
     }
+}
+
+/// The place in `event` of the string, quotes included, whose text lies at these addresses.
+/// Text that had escapes was copied, and lies elsewhere.
+fn string_at(event: &str, addresses: Range<usize>) -> Option<Range<usize>> {
+    let start = addresses.start.checked_sub(event.as_ptr().addr() + 1)?;
+    let length = token_length(event.as_bytes().get(start..)?)?;
+    (!addresses.is_empty() && length == addresses.len() + 2).then_some(start..start + length)
+}
+
+/// The name of each field that holds a string or a natural number, and the place of that value.
+fn fields(event: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+    memchr::memchr_iter(b':', event.as_bytes()).filter_map(|colon| {
+        let before = event[..colon].strip_suffix('"')?;
+        let name = &before[before.bytes().rposition(|byte| byte == b'"')? + 1..];
+        let value = event[colon + 1..].trim_ascii_start();
+        let start = event.len() - value.len();
+        Some((name, start..start + token_length(value.as_bytes())?))
+    })
 }
 
 /// The length of the string or natural number that `json` starts with.

@@ -3,14 +3,15 @@
 // `fetch` takes a body whole.
 #![cfg_attr(target_family = "wasm", allow(dead_code))]
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
-/// A chunk of this size is sent as it is. Copying smaller ones together costs less than writing each.
-const BLOCK_BYTES: usize = 32 << 10;
+use super::blocks::Blocks;
 
-#[derive(Default)]
 pub(crate) struct Body {
     chunks: Vec<Bytes>,
+    blocks: Arc<Blocks>,
     sent: usize,
     remaining: usize,
     /// Whether a list is open and has no item yet.
@@ -18,8 +19,14 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    pub fn with_capacity(chunks: usize) -> Self {
-        Self { chunks: Vec::with_capacity(chunks), ..Self::default() }
+    pub(super) fn new(capacity: usize, blocks: Arc<Blocks>) -> Self {
+        Self {
+            chunks: Vec::with_capacity(capacity),
+            blocks,
+            sent: 0,
+            remaining: 0,
+            at_list_start: false,
+        }
     }
 
     pub fn push(&mut self, chunk: Bytes) {
@@ -47,30 +54,14 @@ impl Body {
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
-        concat(&self.chunks[self.sent..], self.remaining)
+        self.chunks[self.sent..].concat()
     }
 
     /// The next piece to write. It is gathered only now, so a waiting request holds no copy.
     pub fn next_piece(&mut self) -> Option<Bytes> {
-        let unsent = &self.chunks[self.sent..];
-        let (mut count, mut bytes) = (0, 0);
-        while bytes < BLOCK_BYTES
-            && let Some(chunk) = unsent.get(count).filter(|chunk| chunk.len() < BLOCK_BYTES)
-        {
-            (count, bytes) = (count + 1, bytes + chunk.len());
-        }
-        let piece: Bytes = match count {
-            0 | 1 => unsent.first()?.clone(),
-            _ => concat(&unsent[..count], bytes).into(),
-        };
-        self.sent += count.max(1);
+        let (piece, count) = self.blocks.join_first(&self.chunks[self.sent..])?;
+        self.sent += count;
         self.remaining -= piece.len();
         Some(piece)
     }
-}
-
-fn concat(chunks: &[Bytes], bytes: usize) -> Vec<u8> {
-    let mut all = Vec::with_capacity(bytes);
-    chunks.iter().for_each(|chunk| all.extend_from_slice(chunk));
-    all
 }

@@ -6,13 +6,15 @@ use amphi_core::text::{is_name_char, is_tool_name, stable_hash};
 use amphi_core::{Image, Message, Part, Result, ToolCall, ToolResult};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
+use crate::error::misconfigured;
 use crate::json::is_object;
-use crate::misconfigured;
 
 /// Stands for content that is empty where a provider insists on some.
-pub(crate) const NOTHING: &str = "(empty)";
+const NOTHING: &str = "(empty)";
 
 /// One message, and what its encoding depends on.
 #[derive(Clone, Copy)]
@@ -71,8 +73,13 @@ pub(crate) fn arguments(call: &ToolCall) -> &str {
     if is_object(&call.arguments) && is_sound() { &call.arguments } else { "{}" }
 }
 
-pub(crate) fn or_nothing(text: &str) -> &str {
-    if text.trim().is_empty() { NOTHING } else { text }
+/// The [`arguments`], for formats that take them as an object and not as a string.
+pub(crate) fn arguments_object(call: &ToolCall) -> Result<&RawValue> {
+    Ok(serde_json::from_str(arguments(call))?)
+}
+
+pub(crate) fn or_nothing(text: Cow<'_, str>) -> Cow<'_, str> {
+    if text.trim().is_empty() { NOTHING.into() } else { text }
 }
 
 pub(crate) fn images(parts: &[Part]) -> impl Iterator<Item = &Image> {
@@ -135,17 +142,32 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The images and the texts that are not blank, and never nothing at all.
-pub(crate) fn content(parts: &[Part]) -> Cow<'_, [Part]> {
-    let counts = |part: &Part| match part {
-        Part::Text(text) => !text.trim().is_empty(),
-        other => matches!(other, Part::Image(_)),
-    };
-    if !parts.iter().any(counts) {
-        vec![NOTHING.into()].into()
-    } else if parts.iter().all(counts) {
-        parts.into()
-    } else {
-        parts.iter().filter(|part| counts(part)).cloned().collect()
+/// A piece of a user's message, or of a result.
+pub(crate) enum Piece<'a> {
+    Text(&'a str),
+    Image(Source<'a>),
+}
+
+/// The images and the texts that are not blank, each in a format's `form`. It is never empty.
+pub(crate) fn content<'a, T>(parts: &'a [Part], form: impl Fn(Piece<'a>) -> T) -> Result<Vec<T>> {
+    let mut content = Vec::new();
+    for part in parts {
+        match part {
+            Part::Text(text) if !text.trim().is_empty() => content.push(form(Piece::Text(text))),
+            Part::Image(image) => content.push(form(Piece::Image(Source::of(image)?))),
+            _ => {}
+        }
     }
+    if content.is_empty() {
+        content.push(form(Piece::Text(NOTHING)));
+    }
+    Ok(content)
+}
+
+/// Content that a format takes as one string, or else as a list.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum TextOr<'a, T> {
+    Text(Cow<'a, str>),
+    List(Vec<T>),
 }

@@ -1,23 +1,16 @@
 //! How a request's tool choice and output format are put to a model that may lack them.
 
+use amphi_core::provider::WireKey;
 use amphi_core::{Effort, Message, OutputFormat, Purpose, Request, Result, ToolChoice};
+use bytes::Bytes;
 
-use crate::misconfigured;
+use super::options::{Sampling, StructuredOutput};
+use super::schema::InOrder;
+use crate::error::misconfigured;
+use crate::json::write;
 
 pub(super) const ANSWER_TOOL: &str =
     "Give your final answer. Call this alone, once you need no other tool.";
-
-/// How a model is asked for an answer of a given type. The answer is validated in every case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StructuredOutput {
-    /// By the protocol's own field for a JSON Schema.
-    Native,
-    /// By a forced call of a tool, whose arguments are the answer.
-    Tool,
-    /// By a paragraph of the system prompt.
-    Instruction,
-}
 
 /// When the protocol's own output format can be used.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,6 +41,7 @@ pub(crate) struct Abilities {
 
 pub(crate) struct Plan<'a> {
     pub effort: Option<Effort>,
+    pub sampling: Sampling,
     /// Whether any tool is sent, the response tool included.
     pub has_tools: bool,
     /// Whether the request's own tools are sent.
@@ -67,6 +61,7 @@ impl<'a> Plan<'a> {
         request: &'a Request,
         can: Abilities,
         way: Option<StructuredOutput>,
+        sampling: Sampling,
     ) -> Result<Self> {
         let tools = request.tools();
         if let ToolChoice::Named(name) = &request.tool_choice
@@ -114,6 +109,7 @@ impl<'a> Plan<'a> {
         };
         Ok(Self {
             effort: can.effort,
+            sampling,
             has_tools,
             offers_tools,
             choice: if has_tools && reminder.is_none() { choice } else { ToolChoice::Auto },
@@ -129,11 +125,19 @@ impl<'a> Plan<'a> {
     pub(super) fn system(&self, request: &Request) -> Result<Option<Message>> {
         let Some(format) = self.instruction else { return Ok(request.system().cloned()) };
         let before = request.system().map(|system| system.text() + "\n\n").unwrap_or_default();
-        let described = super::described(format)?;
+        let described = described(format)?;
         let schema = String::from_utf8_lossy(&described);
         Ok(Some(Message::system(format!(
             "{before}Give your final answer as one JSON object and nothing else. It must match \
              the JSON Schema {schema}"
         ))))
     }
+}
+
+/// A format's name and schema, as text for a model to read.
+pub(super) fn described(format: &OutputFormat) -> Result<Bytes> {
+    format.wire().get_or_encode(WireKey::new("described"), |out| {
+        out.extend_from_slice(format!("{}: ", format.name()).as_bytes());
+        write(out, &InOrder(format.schema()))
+    })
 }

@@ -1,18 +1,14 @@
 //! Gemini's `generateContent`.
 
 mod decode;
+mod messages;
 
-use amphi_core::{Effort, Part, Request, Result, Role, ToolChoice};
+use amphi_core::{Effort, Request, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::history::{self, Source};
 use crate::encode::{Abilities, Adapter, Layout, NativeFormat, Options, Plan, Turn, schema};
 use crate::family::{self, Version};
-use crate::json::Write;
-
-/// What Gemini takes in place of a signature, on a call that it did not write.
-const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub(crate) struct Gemini {
     options: Options,
@@ -52,12 +48,7 @@ impl Adapter for Gemini {
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        match turn.message.role() {
-            Role::System => out.put("", &json!({"parts": [{"text": turn.message.text()}]})),
-            Role::User => user(turn.message.parts(), out),
-            Role::Assistant => self.assistant(turn, out),
-            Role::Tool => results(turn, out),
-        }
+        messages::write_turn(turn, self.version, out)
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
@@ -72,8 +63,8 @@ impl Adapter for Gemini {
                 _ => Value::Null,
             }},
             "generationConfig": {
-                "temperature": self.options.temperature,
-                "maxOutputTokens": self.options.max_tokens,
+                "temperature": plan.sampling.temperature,
+                "maxOutputTokens": plan.sampling.max_tokens,
                 "thinkingConfig": plan.effort.and_then(|effort| self.thinking(effort)),
                 "responseMimeType": format.map(|_| "application/json"),
                 "responseJsonSchema": format.map(|format| schema::gemini(format.schema())),
@@ -106,100 +97,5 @@ impl Gemini {
             _ => family::three_levels(effort),
         };
         Some(json!({"thinkingLevel": level.to_uppercase(), "includeThoughts": shows}))
-    }
-
-    /// Kept data is either a whole `part`, or the `signature` of the text or call that follows it.
-    fn assistant(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let (mut signature, mut calls, mut is_empty) = (None, 0, true);
-        out.raw(r#",{"role":"model","parts":["#);
-        for part in turn.message.parts() {
-            match part {
-                Part::Text(text) if !text.is_empty() => out.item().put(r#"{"text":"#, text)?,
-                Part::ToolCall(call) => {
-                    out.item()
-                        .put(r#"{"functionCall":{"name":"#, &history::tool_name(&call.name))?;
-                    id(turn, &call.id, calls, out)?;
-                    out.raw(r#","args":"#);
-                    out.raw(history::arguments(call));
-                    out.raw("}");
-                    signature =
-                        signature.or((calls == 0 && self.version >= (3, 0)).then_some(UNSIGNED));
-                    calls += 1;
-                }
-                _ => {
-                    let kept = turn.own(part).unwrap_or(&Value::Null);
-                    kept.get("part").into_iter().try_for_each(|part| out.item().put("", part))?;
-                    signature = kept["signature"].as_str();
-                    continue;
-                }
-            }
-            signature.take().into_iter().try_for_each(|s| out.put(r#","thoughtSignature":"#, s))?;
-            out.raw("}");
-            is_empty = false;
-        }
-        out.raw("]}");
-        if is_empty {
-            out.clear();
-        }
-        Ok(())
-    }
-}
-
-/// Writes the id, unless the call came without one.
-fn id(turn: Turn<'_>, id: &str, nth: usize, out: &mut Vec<u8>) -> Result<()> {
-    if id.is_empty() || history::is_made_up(id) {
-        return Ok(());
-    }
-    out.put(r#","id":"#, &turn.id(id, nth, true))
-}
-
-fn results(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-    out.raw(r#",{"role":"user","parts":["#);
-    for (nth, result) in turn.message.tool_results().enumerate() {
-        out.item().put(r#"{"functionResponse":{"name":"#, &history::tool_name(&result.name))?;
-        id(turn, &result.call_id, nth, out)?;
-        let field =
-            if result.is_error { r#","response":{"error":"# } else { r#","response":{"output":"# };
-        out.put(field, &history::result_text(result))?;
-        out.raw("}}}");
-    }
-    out.raw("]}");
-    let images = history::result_images(turn.message);
-    if images.is_empty() { Ok(()) } else { user(&images, out) }
-}
-
-fn user(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
-    out.raw(r#",{"role":"user","parts":["#);
-    for part in history::content(parts).iter() {
-        let Part::Image(image) = part else {
-            out.item().put(r#"{"text":"#, &part.as_text())?;
-            out.raw("}");
-            continue;
-        };
-        match Source::of(image)? {
-            Source::Url(url) => {
-                out.item().put(r#"{"fileData":{"mimeType":"#, media_type_of(url))?;
-                out.put(r#","fileUri":"#, url)?;
-            }
-            Source::Base64 { media_type, data } => {
-                out.item().put(r#"{"inlineData":{"mimeType":"#, media_type)?;
-                out.put(r#","data":"#, &data)?;
-            }
-        }
-        out.raw("}}");
-    }
-    out.raw("]}");
-    Ok(())
-}
-
-/// Gemini wants a type even for an image that it fetches itself.
-fn media_type_of(url: &str) -> &'static str {
-    let path = url.split(['?', '#']).next().unwrap_or_default().to_ascii_lowercase();
-    match path.rsplit('.').next() {
-        Some("png") => "image/png",
-        Some("webp") => "image/webp",
-        Some("gif") => "image/gif",
-        Some("heic") => "image/heic",
-        _ => "image/jpeg",
     }
 }

@@ -4,7 +4,7 @@ use amphi_core::{Deltas, Finish, Result, Usage};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::decode::{Decoder, Repeat, Reply, stream_error};
+use crate::decode::{Decoder, Reply, stream_error};
 use crate::json::{Raw, Str, filled, parse, unquote};
 
 #[derive(Deserialize)]
@@ -16,7 +16,6 @@ struct Line<'a> {
     prompt_eval_count: Option<u64>,
     eval_count: Option<u64>,
     error: Raw<'a>,
-    created_at: Raw<'a>,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,24 +46,18 @@ pub(super) struct Lines {
 }
 
 impl Decoder for Lines {
-    fn event<'e>(
-        &mut self,
-        data: &'e str,
-        reply: &mut Reply,
-        deltas: &mut Deltas<'_>,
-    ) -> Result<Option<Repeat<'e>>> {
+    fn event(&mut self, data: &str, reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()> {
         let line: Line = parse(data)?;
         if line.error.is_some() {
             return Err(stream_error(data));
         }
         let change = line.message.unwrap_or_default();
-        let (mut thought, mut said) = (None, None);
         if let Some(text) = filled(change.thinking) {
             self.has_thought = true;
-            thought = Some((reply.add_reasoning(&unquote(text.get())?, deltas), text));
+            reply.add_reasoning(&unquote(text.get())?, deltas);
         }
         if let Some(text) = filled(change.content) {
-            said = Some((reply.add_text(&unquote(text.get())?, deltas), text));
+            reply.add_text(&unquote(text.get())?, deltas);
         }
         for Call { id, function } in change.tool_calls.iter().flatten() {
             let arguments = function.arguments.map_or("{}", |raw| raw.get());
@@ -77,8 +70,7 @@ impl Decoder for Lines {
                 Usage::tokens(line.prompt_eval_count.unwrap_or(0), line.eval_count.unwrap_or(0));
             reply.is_done = true;
         }
-        let only = thought.xor(said).filter(|_| change.tool_calls.is_none());
-        Ok(only.map(|(slot, text)| Repeat::new(slot, text, [line.created_at, None])))
+        Ok(())
     }
 
     fn end(&mut self, reply: &mut Reply) {

@@ -1,17 +1,16 @@
 //! Ollama's own chat protocol.
 
 mod decode;
+mod messages;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use amphi_core::{Effort, Error, Part, Request, Result, Role};
+use amphi_core::{Effort, Error, Request, Result};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::history::{self, Source};
-use crate::encode::{Abilities, Adapter, NativeFormat, Options, Plan, Turn, schema};
-use crate::json::Write;
-use crate::{family, misconfigured};
+use crate::encode::{Abilities, Adapter, NativeFormat, Options, Plan, Sampling, Turn, schema};
+use crate::family;
 
 pub(crate) struct Ollama {
     options: Options,
@@ -48,37 +47,12 @@ impl Adapter for Ollama {
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let message = turn.message;
-        if message.role() == Role::Tool {
-            for (nth, result) in message.tool_results().enumerate() {
-                out.put(r#",{"role":"tool","tool_name":"#, &result.name)?;
-                out.put(r#","tool_call_id":"#, &turn.id(&result.call_id, nth, true))?;
-                out.put(r#","content":"#, &history::result_text(result))?;
-                end_with_images(&result.content, out)?;
-            }
-            return Ok(());
-        }
-        out.put(r#",{"role":"#, &message.role())?;
-        out.put(r#","content":"#, &message.text())?;
-        if turn.own_data().next().is_some() {
-            out.put(r#","thinking":"#, &message.reasoning())?;
-        }
-        if message.tool_calls().next().is_some() {
-            out.raw(r#","tool_calls":["#);
-            for (nth, call) in message.tool_calls().enumerate() {
-                out.item().put(r#"{"id":"#, &turn.id(&call.id, nth, true))?;
-                out.put(r#","function":{"name":"#, &call.name)?;
-                out.raw(r#","arguments":"#);
-                out.raw(history::arguments(call));
-                out.raw("}}");
-            }
-            out.raw("]");
-        }
-        end_with_images(message.parts(), out)
+        messages::write_turn(turn, out)
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let Options { model, stream, temperature, max_tokens, context_window, .. } = &self.options;
+        let Options { model, stream, context_window, .. } = &self.options;
+        let Sampling { temperature, max_tokens } = plan.sampling;
         json!({
             "model": model,
             "stream": stream,
@@ -103,19 +77,4 @@ impl Adapter for Ollama {
         self.cannot_think.fetch_or(cannot_think, Relaxed);
         cannot_think
     }
-}
-
-fn end_with_images(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
-    let encode = |image| match Source::of(image)? {
-        Source::Base64 { data, .. } => Ok(data),
-        Source::Url(_) => {
-            Err(misconfigured("Ollama does not fetch images: use `Image::bytes`, not a URL"))
-        }
-    };
-    let images = history::images(parts).map(encode).collect::<Result<Vec<_>>>()?;
-    if !images.is_empty() {
-        out.put(r#","images":"#, &images)?;
-    }
-    out.raw("}");
-    Ok(())
 }

@@ -4,8 +4,9 @@ use amphi_core::{Deltas, Finish, Part, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::decode::{Decoder, Repeat, Reply, Slot, Tokens, gave_up, stream_error};
-use crate::json::{Raw, Str, parse, unquote};
+use crate::decode::{Decoder, Reply, Slot, Tokens, stream_error};
+use crate::error::gave_up;
+use crate::json::{Raw, Str, or_null, parse, unquote};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -15,8 +16,6 @@ struct Event<'a> {
     delta: Raw<'a>,
     item: Raw<'a>,
     response: Raw<'a>,
-    sequence_number: Raw<'a>,
-    obfuscation: Raw<'a>,
 }
 
 #[derive(Deserialize)]
@@ -36,18 +35,12 @@ pub(super) struct Events {
 }
 
 impl Decoder for Events {
-    fn event<'e>(
-        &mut self,
-        data: &'e str,
-        reply: &mut Reply,
-        deltas: &mut Deltas<'_>,
-    ) -> Result<Option<Repeat<'e>>> {
+    fn event(&mut self, data: &str, reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()> {
         let event: Event = parse(data)?;
         let Some(kind) = event.kind.as_deref() else {
-            return self.conclude(data, "", reply, deltas).map(|()| None);
+            return self.conclude(data, "", reply, deltas);
         };
         let kind = kind.strip_prefix("response.").unwrap_or(kind);
-        let field = |raw: Raw<'e>| raw.map_or("null", |raw| raw.get());
         let slot = match kind {
             "output_text.delta" => Some(reply.text()),
             "reasoning_summary_text.delta" | "reasoning_text.delta" => Some(reply.reasoning()),
@@ -56,11 +49,11 @@ impl Decoder for Events {
                 call.or(self.calls.last()).map(|(_, slot)| *slot)
             }
             "refusal.delta" => {
-                reply.add_refusal(&unquote(field(event.delta))?);
+                reply.add_refusal(&unquote(or_null(event.delta))?);
                 None
             }
             "output_item.added" => {
-                let item: Value = parse(field(event.item))?;
+                let item: Value = parse(or_null(event.item))?;
                 if item["type"] == "function_call" {
                     let slot =
                         reply.add_call(text(&item, "call_id"), text(&item, "name"), "", deltas);
@@ -70,19 +63,19 @@ impl Decoder for Events {
             }
             "output_item.done" => {
                 reply.count(data.len());
-                self.finished.push(parse(field(event.item))?);
+                self.finished.push(parse(or_null(event.item))?);
                 None
             }
             "completed" | "incomplete" | "failed" => {
-                self.conclude(field(event.response), kind, reply, deltas)?;
+                self.conclude(or_null(event.response), kind, reply, deltas)?;
                 None
             }
             "error" => return Err(stream_error(data)),
             _ => None,
         };
-        let (Some(slot), Some(text)) = (slot, event.delta) else { return Ok(None) };
+        let (Some(slot), Some(text)) = (slot, event.delta) else { return Ok(()) };
         reply.append(slot, &unquote(text.get())?, deltas);
-        Ok(Some(Repeat::new(slot, text, [event.sequence_number, event.obfuscation])))
+        Ok(())
     }
 }
 
@@ -96,6 +89,9 @@ impl Events {
         deltas: &mut Deltas<'_>,
     ) -> Result<()> {
         let outcome: Outcome = parse(json)?;
+        if let Some(tokens) = outcome.usage {
+            tokens.update(&mut reply.usage);
+        }
         if outcome.error.is_some() {
             return Err(stream_error(json));
         }
@@ -108,9 +104,6 @@ impl Events {
             other => return Err(gave_up(other)),
         });
         reply.is_done = true;
-        if let Some(tokens) = outcome.usage {
-            tokens.update(&mut reply.usage);
-        }
 
         // Encrypted reasoning differs between the two, and the finished item's is the one to keep.
         let (mut finished, mut items) =

@@ -7,11 +7,16 @@ use amphi_core::{Model, Result};
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::builder::{ModelBuilder, Traffic, variable};
 use super::vendors::{VENDORS, Vendor};
-use super::{ModelBuilder, Traffic, variable};
 use crate::encode::{Adapter, Encoder};
-use crate::misconfigured;
-use crate::transport::{Http, Recorder, Secrets, backend};
+use crate::error::misconfigured;
+use crate::transport::{Http, Player, Recorder, Replayed, Secrets, backend};
+
+/// The model that `AMPHI_MODEL` names, at `AMPHI_BASE_URL` if that is set.
+pub fn model_from_env() -> Result<Model> {
+    ModelBuilder::from_env()?.build()
+}
 
 impl ModelBuilder {
     /// Checks the settings, and makes the model. Nothing is sent yet.
@@ -22,11 +27,15 @@ impl ModelBuilder {
         let (vendor, name, base, encoder) = self.encoder()?;
         let assets = self.assets.clone();
 
-        let recorder = match &self.traffic {
-            Traffic::Live => None,
-            Traffic::Record(path) => Some(Recorder::new(path)?),
-            Traffic::Replay(open) => return open(name, encoder, assets),
+        let (recorder, player) = match &self.traffic {
+            Traffic::Live => (None, None),
+            Traffic::Record(path) => (Some(Recorder::new(path)?), None),
+            Traffic::ReplayFile(path) => (None, Some(Player::open(path)?)),
+            Traffic::ReplayText(text) => (None, Some(Player::new(text, "the recording".into())?)),
         };
+        if let Some(player) = player {
+            return Ok(Model::new(Replayed { name, encoder, assets, player }));
+        }
 
         let (headers, mut secrets) = self.headers(vendor, &base, &*encoder.adapter)?;
         base.query_pairs()
@@ -59,15 +68,12 @@ impl ModelBuilder {
     }
 
     /// The vendor, the model's name, its base URL and its encoder.
-    pub(crate) fn encoder(&self) -> Result<(&'static Vendor, String, Url, Encoder)> {
+    pub(super) fn encoder(&self) -> Result<(&'static Vendor, String, Url, Encoder)> {
         let (vendor, model) = Vendor::of(&self.spec)?;
         let (name, base) = (format!("{}:{model}", vendor.prefix), self.base(vendor)?);
         let mut options = self.options.clone();
         options.model = model.to_owned();
         options.is_own = base.host_str() == vendor.host() || (vendor.owns)(model);
-        if options.temperature.is_some_and(|value| !value.is_finite() || value < 0.0) {
-            return Err(misconfigured("the temperature must be a number from 0 up"));
-        }
         // Signatures are good only for whoever made them, which a prefix alone does not always say.
         let issuer = match (vendor.prefix, model.split_once('/')) {
             ("openrouter", Some((author, _))) => format!("openrouter/{author}"),

@@ -5,7 +5,8 @@ use amphi_core::Result;
 #[cfg(any(feature = "openai-chat", feature = "deepseek"))]
 use crate::chat::{Chat, Dialect};
 use crate::encode::{Adapter, Options};
-use crate::{family, misconfigured};
+use crate::error::misconfigured;
+use crate::family;
 
 pub(crate) struct Vendor {
     pub prefix: &'static str,

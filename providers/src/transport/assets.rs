@@ -21,9 +21,20 @@ where
 
 pub(crate) type Assets = Arc<dyn Resolve>;
 
+/// The request to send in place of this one, if the model resolves assets.
+pub(super) async fn resolve(
+    request: &Request,
+    assets: &Option<Assets>,
+) -> Result<Option<Box<Request>>> {
+    match assets {
+        Some(assets) => Box::pin(resolved(request, assets)).await.map(Some),
+        None => Ok(None),
+    }
+}
+
 /// A copy of the request with every asset resolved. The history keeps the ids, because the URL
 /// that one stands for may expire.
-pub(super) async fn resolved(request: &Request, assets: &Assets) -> Result<Box<Request>> {
+async fn resolved(request: &Request, assets: &Assets) -> Result<Box<Request>> {
     let mut request = Box::new(request.clone());
     for message in request.messages.iter_mut().filter(|message| has_asset(message.parts())) {
         let mut parts = message.parts().to_vec();

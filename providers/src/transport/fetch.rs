@@ -16,7 +16,7 @@ use web_sys::{
 };
 
 use crate::encode::Body;
-use crate::misconfigured;
+use crate::error::misconfigured;
 
 #[wasm_bindgen]
 extern "C" {

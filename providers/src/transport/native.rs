@@ -17,7 +17,7 @@ use reqwest::{Method, Proxy, Request, Url};
 
 pub(super) use super::chunks::Chunks;
 use crate::encode::Body;
-use crate::misconfigured;
+use crate::error::misconfigured;
 
 pub(crate) fn own_header(_vendor: &str) -> Option<(&'static str, &'static str)> {
     Some(("user-agent", concat!("amphi/", env!("CARGO_PKG_VERSION"))))

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use super::Secrets;
+use super::secrets::Secrets;
 use crate::encode::history::is_made_up;
-use crate::misconfigured;
+use crate::error::misconfigured;
 
 const MARK: &str = "amphi_recording";
 const VERSION: u64 = 1;

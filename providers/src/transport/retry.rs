@@ -1,6 +1,5 @@
 //! When a failed request is sent again.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, UNIX_EPOCH};
 
 use amphi_core::platform::unix_millis;
@@ -69,8 +68,7 @@ impl Retries {
             return None;
         }
         // The jitter keeps runs that failed together from coming back together.
-        let random = RandomState::new().hash_one(unix_millis()) as u16;
-        let jitter = |most: Duration| most / (1 << 16) * u32::from(random);
+        let jitter = |most: Duration| most.mul_f64(fastrand::f64());
         let Some(asked) = failure.error.retry_after() else {
             let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(attempt - 1));
             let half = backoff.min(LONGEST_BACKOFF).min(self.longest_delay) / 2;

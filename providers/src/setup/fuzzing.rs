@@ -2,7 +2,7 @@
 
 use amphi_core::{Deltas, Model, Provider, Request, Response, Result};
 
-use crate::ModelBuilder;
+use super::builder::ModelBuilder;
 use crate::encode::Encoder;
 
 struct Fuzzed {
@@ -33,7 +33,7 @@ impl Provider for Fuzzed {
     async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
         let (body, answer_tool) = self.encoder.encode(request)?;
         serde_json::from_slice::<serde::de::IgnoredAny>(&body.to_vec()).expect("a request is JSON");
-        let mut reader = super::reader(&self.encoder, self.content_type, answer_tool);
+        let mut reader = self.encoder.reader(self.content_type, answer_tool);
         self.reply.chunks(self.piece_bytes).try_for_each(|piece| reader.feed(piece, deltas))?;
         reader.finish(deltas)
     }

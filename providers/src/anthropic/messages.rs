@@ -1,0 +1,118 @@
+//! Messages, as Anthropic takes them.
+
+use std::borrow::Cow;
+
+use amphi_core::text::is_name_char;
+use amphi_core::{Part, Result, Role};
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::encode::history::{self, Piece, Source, TextOr, Turn};
+use crate::json::{write, write_item};
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: Role,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Value>,
+    },
+    Image {
+        source: Image<'a>,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: Cow<'a, str>,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+        content: TextOr<'a, Block<'a>>,
+    },
+    /// A block that goes back as it came, such as signed thinking.
+    #[serde(untagged)]
+    Kept(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Image<'a> {
+    Url { url: &'a str },
+    Base64 { media_type: &'a str, data: Cow<'a, str> },
+}
+
+pub(super) fn write_turn(
+    turn: Turn<'_>,
+    cache_control: Option<Value>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let (role, content) = match turn.message.role() {
+        Role::System => {
+            // A breakpoint of its own lets other conversations share the tools and the prompt.
+            return write(out, &[Block::Text { text: &turn.message.text(), cache_control }]);
+        }
+        Role::User => (Role::User, history::content(turn.message.parts(), block)?),
+        Role::Tool => (Role::User, results(turn)?),
+        Role::Assistant => (Role::Assistant, assistant(turn)?),
+    };
+    if content.is_empty() { Ok(()) } else { write_item(out, &Message { role, content }) }
+}
+
+fn block(piece: Piece<'_>) -> Block<'_> {
+    match piece {
+        Piece::Text(text) => Block::Text { text, cache_control: None },
+        Piece::Image(Source::Url(url)) => Block::Image { source: Image::Url { url } },
+        Piece::Image(Source::Base64 { media_type, data }) => {
+            Block::Image { source: Image::Base64 { media_type, data } }
+        }
+    }
+}
+
+fn call_id<'a>(turn: Turn<'a>, id: &'a str, nth: usize) -> Cow<'a, str> {
+    turn.id(id, nth, id.chars().all(is_name_char))
+}
+
+fn results(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
+    let blocks = turn.message.tool_results().enumerate().map(|(nth, result)| {
+        let content = match history::images(&result.content).next() {
+            Some(_) => TextOr::List(history::content(&result.content, block)?),
+            None => TextOr::Text(history::or_nothing(result.text())),
+        };
+        let tool_use_id = call_id(turn, &result.call_id, nth);
+        Ok(Block::ToolResult { tool_use_id, is_error: result.is_error, content })
+    });
+    blocks.collect()
+}
+
+fn assistant(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
+    let (mut blocks, mut calls) = (Vec::new(), 0);
+    for part in turn.message.parts() {
+        match part {
+            Part::Text(text) if !text.trim().is_empty() => blocks.push(block(Piece::Text(text))),
+            Part::ToolCall(call) => {
+                blocks.push(Block::ToolUse {
+                    id: call_id(turn, &call.id, calls),
+                    name: history::tool_name(&call.name),
+                    input: history::arguments_object(call)?,
+                });
+                calls += 1;
+            }
+            _ => blocks.extend(turn.own(part).map(Block::Kept)),
+        }
+    }
+    // A message may not end in thinking.
+    while let Some(Block::Kept(_)) = blocks.last() {
+        blocks.pop();
+    }
+    Ok(blocks)
+}

@@ -1,0 +1,147 @@
+//! Messages, as Gemini takes them.
+
+use std::borrow::Cow;
+
+use amphi_core::{Part, Result, Role};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::encode::history::{self, Piece, Source, Turn};
+use crate::family::Version;
+use crate::json::{write, write_item};
+
+/// What Gemini takes in place of a signature, on a call that it did not write.
+const UNSIGNED: &str = "skip_thought_signature_validator";
+
+#[derive(Serialize)]
+struct Content<T> {
+    role: &'static str,
+    parts: Vec<T>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Payload<'a> {
+    Text(&'a str),
+    FileData {
+        mime_type: &'a str,
+        file_uri: &'a str,
+    },
+    InlineData {
+        mime_type: &'a str,
+        data: Cow<'a, str>,
+    },
+    FunctionCall {
+        name: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<Cow<'a, str>>,
+        args: &'a RawValue,
+    },
+    FunctionResponse {
+        name: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<Cow<'a, str>>,
+        response: Outcome<'a>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Outcome<'a> {
+    Output(Cow<'a, str>),
+    Error(Cow<'a, str>),
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum ModelPart<'a> {
+    Signed {
+        #[serde(flatten)]
+        data: Payload<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        thought_signature: Option<&'a str>,
+    },
+    /// A part that goes back as it came.
+    Kept(&'a Value),
+}
+
+pub(super) fn write_turn(turn: Turn<'_>, version: Version, out: &mut Vec<u8>) -> Result<()> {
+    match turn.message.role() {
+        Role::System => write(out, &json!({"parts": [{"text": turn.message.text()}]})),
+        Role::User => user(turn.message.parts(), out),
+        Role::Assistant => assistant(turn, version, out),
+        Role::Tool => results(turn, out),
+    }
+}
+
+/// Kept data is either a whole `part`, or the `signature` of the text or call that follows it.
+fn assistant(turn: Turn<'_>, version: Version, out: &mut Vec<u8>) -> Result<()> {
+    let (mut parts, mut signature, mut calls) = (Vec::new(), None, 0);
+    for part in turn.message.parts() {
+        let data = match part {
+            Part::Text(text) if !text.is_empty() => Payload::Text(text),
+            Part::ToolCall(call) => {
+                let (name, id) = (history::tool_name(&call.name), call_id(turn, &call.id, calls));
+                signature = signature.or((calls == 0 && version >= (3, 0)).then_some(UNSIGNED));
+                calls += 1;
+                Payload::FunctionCall { name, id, args: history::arguments_object(call)? }
+            }
+            _ => {
+                let kept = turn.own(part).unwrap_or(&Value::Null);
+                parts.extend(kept.get("part").map(ModelPart::Kept));
+                signature = kept["signature"].as_str();
+                continue;
+            }
+        };
+        parts.push(ModelPart::Signed { data, thought_signature: signature.take() });
+    }
+    if parts.iter().all(|part| matches!(part, ModelPart::Kept(_))) {
+        return Ok(());
+    }
+    write_item(out, &Content { role: "model", parts })
+}
+
+/// The id to send, unless the call came without one.
+fn call_id<'a>(turn: Turn<'a>, id: &'a str, nth: usize) -> Option<Cow<'a, str>> {
+    (!id.is_empty() && !history::is_made_up(id)).then(|| turn.id(id, nth, true))
+}
+
+fn results(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+    let parts = turn.message.tool_results().enumerate().map(|(nth, result)| {
+        let text = history::result_text(result);
+        Payload::FunctionResponse {
+            name: history::tool_name(&result.name),
+            id: call_id(turn, &result.call_id, nth),
+            response: if result.is_error { Outcome::Error(text) } else { Outcome::Output(text) },
+        }
+    });
+    write_item(out, &Content { role: "user", parts: parts.collect() })?;
+    let images = history::result_images(turn.message);
+    if images.is_empty() { Ok(()) } else { user(&images, out) }
+}
+
+fn user(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
+    let parts = history::content(parts, |piece| match piece {
+        Piece::Text(text) => Payload::Text(text),
+        Piece::Image(Source::Url(url)) => {
+            Payload::FileData { mime_type: media_type_of(url), file_uri: url }
+        }
+        Piece::Image(Source::Base64 { media_type, data }) => {
+            Payload::InlineData { mime_type: media_type, data }
+        }
+    })?;
+    write_item(out, &Content { role: "user", parts })
+}
+
+/// Gemini wants a type even for an image that it fetches itself.
+fn media_type_of(url: &str) -> &'static str {
+    let path = url.split(['?', '#']).next().unwrap_or_default().to_ascii_lowercase();
+    match path.rsplit('.').next() {
+        Some("png") => "image/png",
+        Some("webp") => "image/webp",
+        Some("gif") => "image/gif",
+        Some("heic") => "image/heic",
+        _ => "image/jpeg",
+    }
+}

@@ -1,0 +1,115 @@
+//! Messages, as the items that Responses takes.
+
+use std::borrow::Cow;
+
+use amphi_core::{Part, Result, Role};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::encode::history::{self, Piece, TextOr, Turn};
+use crate::json::{write, write_item};
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: Role,
+        content: Vec<Content<'a>>,
+        #[serde(flatten)]
+        kept: Map<String, Value>,
+    },
+    FunctionCall {
+        call_id: Cow<'a, str>,
+        name: Cow<'a, str>,
+        arguments: &'a str,
+        #[serde(flatten)]
+        kept: Map<String, Value>,
+    },
+    FunctionCallOutput {
+        call_id: Cow<'a, str>,
+        output: TextOr<'a, Content<'a>>,
+    },
+    /// An item that goes back as it came, such as encrypted reasoning.
+    #[serde(untagged)]
+    Kept(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Content<'a> {
+    InputText { text: &'a str },
+    InputImage { detail: &'static str, image_url: Cow<'a, str> },
+    OutputText { annotations: [(); 0], text: &'a str },
+}
+
+pub(super) fn write_turn(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+    let items = match turn.message.role() {
+        Role::System => return write(out, &turn.message.text()),
+        Role::User => {
+            let content = content(turn.message.parts())?;
+            vec![Item::Message { role: Role::User, content, kept: Map::new() }]
+        }
+        Role::Assistant => assistant(turn),
+        Role::Tool => results(turn)?,
+    };
+    items.iter().try_for_each(|item| write_item(out, item))
+}
+
+fn call_id<'a>(turn: Turn<'a>, id: &'a str, nth: usize) -> Cow<'a, str> {
+    turn.id(id, nth, id.len() <= 64)
+}
+
+fn content(parts: &[Part]) -> Result<Vec<Content<'_>>> {
+    history::content(parts, |piece| match piece {
+        Piece::Text(text) => Content::InputText { text },
+        Piece::Image(image) => Content::InputImage { detail: "auto", image_url: image.into_url() },
+    })
+}
+
+fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
+    let items = turn.message.tool_results().enumerate().map(|(nth, result)| {
+        let output = match history::images(&result.content).next() {
+            Some(_) => TextOr::List(content(&result.content)?),
+            None => TextOr::Text(history::result_text(result)),
+        };
+        Ok(Item::FunctionCallOutput { call_id: call_id(turn, &result.call_id, nth), output })
+    });
+    items.collect()
+}
+
+/// Kept data is either a whole `item`, or more fields for the `message` or `call` that follows it.
+fn assistant(turn: Turn<'_>) -> Vec<Item<'_>> {
+    let fields = |kept: &Value| {
+        let mut fields = kept.as_object().cloned().unwrap_or_default();
+        // No two items may have the same id.
+        fields.retain(|name, _| name != "id" || turn.repeats_at.is_none());
+        fields
+    };
+    let (mut items, mut before, mut calls) = (Vec::new(), &Value::Null, 0);
+    for part in turn.message.parts() {
+        match part {
+            Part::Text(text) if !text.is_empty() => items.push(Item::Message {
+                role: Role::Assistant,
+                content: vec![Content::OutputText { annotations: [], text }],
+                kept: fields(&before["message"]),
+            }),
+            Part::ToolCall(call) => {
+                items.push(Item::FunctionCall {
+                    call_id: call_id(turn, &call.id, calls),
+                    name: history::tool_name(&call.name),
+                    arguments: history::arguments(call),
+                    kept: fields(&before["call"]),
+                });
+                calls += 1;
+            }
+            _ => {}
+        }
+        before = turn.own(part).unwrap_or(&Value::Null);
+        items.extend(before.get("item").map(Item::Kept));
+    }
+    // Reasoning that led to nothing is rejected.
+    while let Some(Item::Kept(_)) = items.last() {
+        items.pop();
+    }
+    items
+}
