@@ -1,5 +1,9 @@
+. .ci/shared.sh
+
 # Real traffic, decoded and sent back.
-cargo test --workspace --test providers -- --ignored recordings::
+if has_shared "the providers' recorded traffic"; then
+  cargo test --workspace --test providers -- --ignored recordings::
+fi
 
 # Each provider builds alone, without a warning.
 for feature in anthropic deepseek gemini ollama openai openai-chat; do
