@@ -10,6 +10,7 @@ mod server;
 mod settings;
 mod setup;
 mod streams;
+mod usage;
 
 use amphi_core::{Delta, Message, Model, Request, Response, Result, Tool, ToolSet};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Effort, tool choice and structured output, for each family of models.
 
-use amphi_core::{Agent, Effort, Message, OutputFormat, Request, ToolChoice};
+use amphi_core::{Agent, Effort, ErrorKind, Message, OutputFormat, Request, ToolChoice};
 use amphi_providers::StructuredOutput;
 use serde_json::{Value, json};
 
@@ -248,4 +248,60 @@ async fn chat_asks_for_no_reasoning_where_tools_forbid_it() {
         let body = sent(&format!("openai-chat:{model}"), &request).await;
         assert_eq!(body["reasoning_effort"].as_str(), expected, "{model} at {effort:?}");
     }
+}
+
+#[tokio::test]
+async fn a_request_overrides_the_models_settings_for_itself_alone() {
+    let limits = [
+        "max_completion_tokens",
+        "max_output_tokens",
+        "max_tokens",
+        "maxOutputTokens",
+        "num_predict",
+    ];
+    for ((spec, _), limit) in PROTOCOLS.into_iter().zip(limits) {
+        let server = Server::rejecting().await;
+        let model = server.model(spec).temperature(0.5).max_tokens(100).build().unwrap();
+        let mut request = question();
+        for settings in
+            [(None, None), (Some(0.0), None), (None, Some(7)), (Some(1.0), Some(8)), (None, None)]
+        {
+            (request.temperature, request.max_tokens) = settings;
+            model.complete(&request).await.unwrap_err();
+            let body = server.bodies().pop().unwrap();
+            assert_eq!(find(&body, "temperature"), [&json!(settings.0.unwrap_or(0.5))], "{spec}");
+            assert_eq!(find(&body, limit), [&json!(settings.1.unwrap_or(100))], "{spec}");
+        }
+        request.temperature = Some(f64::NAN);
+        assert_eq!(model.complete(&request).await.unwrap_err().kind(), ErrorKind::Config);
+    }
+}
+
+#[tokio::test]
+async fn a_thinking_budget_stays_under_the_requests_limit() {
+    let mut request = question();
+    (request.effort, request.max_tokens) = (Some(Effort::High), Some(4000));
+    let body = sent("anthropic:claude-sonnet-4-5", &request).await;
+    assert_eq!(body["thinking"]["budget_tokens"], 3000);
+}
+
+#[tokio::test]
+async fn a_nested_null_in_extra_body_is_never_sent() {
+    for (spec, _) in PROTOCOLS {
+        let server = Server::rejecting().await;
+        let extra = json!({"new": {"gone": null, "deeper": {"gone": null, "kept": 1}}, "model": {"gone": null}});
+        let model = server.model(spec).extra_body(extra).build().unwrap();
+        model.complete(&question()).await.unwrap_err();
+        assert_eq!(server.bodies()[0]["new"], json!({"deeper": {"kept": 1}}), "{spec}");
+        assert!(!server.received()[0].body.contains("null"), "{spec}");
+    }
+}
+
+#[tokio::test]
+async fn a_body_without_any_setting_is_still_json() {
+    let server = Server::rejecting().await;
+    let extra = json!({"model": null, "stream": null, "stream_options": null});
+    let model = server.model("openai-chat:gpt-4o").extra_body(extra).build().unwrap();
+    model.complete(&question()).await.unwrap_err();
+    assert_eq!(server.bodies()[0].as_object().unwrap().len(), 1);
 }

@@ -164,3 +164,16 @@ async fn slow_consumers_and_silent_servers_hold_up_no_other_reply() {
         assert_eq!(shown, words.concat());
     }
 }
+
+#[tokio::test]
+async fn a_call_that_repeats_the_last_fragments_shape_is_still_a_new_call() {
+    let fragment = |arguments| {
+        let call = json!({"index": 0, "function": {"name": "f", "arguments": arguments}});
+        chat(json!({"tool_calls": [call]}), None)
+    };
+    let events =
+        ["{", " ", "}", "{}"].map(fragment).into_iter().chain([chat(json!({}), Some("stop"))]);
+    let model = Server::new([Answer::events(events)]).await.model("openai-chat:m").build().unwrap();
+    let reply = model.complete(&question()).await.unwrap().message;
+    assert_eq!(reply.tool_calls().map(|call| &*call.arguments).collect::<Vec<_>>(), ["{ }", "{}"]);
+}
