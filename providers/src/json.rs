@@ -6,6 +6,7 @@ use amphi_core::Result;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use crate::error::unreadable;
 
@@ -47,6 +48,9 @@ pub(crate) fn filled(field: Raw<'_>) -> Raw<'_> {
 pub(crate) fn is_object(json: &str) -> bool {
     json.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok()
 }
+
+/// A list that nearly always has one item.
+pub(crate) type Few<T> = SmallVec<[T; 1]>;
 
 /// A string that is borrowed unless it has escapes, inside an `Option` too.
 #[derive(Default, Deserialize)]

@@ -8,12 +8,12 @@ use serde_json::{Map, Value, json};
 
 use crate::decode::{Decoder, Reply, Slot, Tokens, stream_error};
 use crate::error::gave_up;
-use crate::json::{Raw, Str, filled, is_object, parse, unquote};
+use crate::json::{Few, Raw, Str, filled, is_object, parse, unquote};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Vec<Choice<'a>>>,
+    choices: Option<Few<Choice<'a>>>,
     usage: Option<Box<Tokens>>,
     x_groq: Option<Groq>,
     error: Raw<'a>,
@@ -44,7 +44,7 @@ struct Change<'a> {
     reasoning: Raw<'a>,
     reasoning_details: Raw<'a>,
     refusal: Raw<'a>,
-    tool_calls: Option<Vec<Call<'a>>>,
+    tool_calls: Option<Few<Call<'a>>>,
 }
 
 #[derive(Deserialize)]

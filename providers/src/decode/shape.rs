@@ -74,11 +74,9 @@ impl Shortcut {
     fn learn(&mut self, event: &str, text: Range<usize>, reply: &Reply) {
         let answer_tokens = reply.usage.output.checked_sub(reply.usage.reasoning);
         self.holes.clear();
-        self.holes.extend(fields(event).filter_map(|(name, value)| match name {
-            TOKENS if event[value.clone()].parse().ok() == answer_tokens => {
-                Some((value, Hole::Tokens))
-            }
-            _ => UNREAD.contains(&name).then_some((value, Hole::Unread)),
+        // Another format's decoder leaves Gemini's count unread.
+        self.holes.extend(changing_fields(event).filter(|(place, hole)| {
+            !matches!(hole, Hole::Tokens) || event[place.clone()].parse().ok() == answer_tokens
         }));
         let at = self.holes.partition_point(|(other, _)| other.start < text.start);
         self.holes.insert(at, (text, Hole::Text));
@@ -117,14 +115,19 @@ fn string_at(event: &str, addresses: Range<usize>) -> Option<Range<usize>> {
     (!addresses.is_empty() && length == addresses.len() + 2).then_some(start..start + length)
 }
 
-/// The name of each field that holds a string or a natural number, and the place of that value.
-fn fields(event: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+/// The place of each field's value that may change without changing what the event does.
+fn changing_fields(event: &str) -> impl Iterator<Item = (Range<usize>, Hole)> {
     memchr::memchr_iter(b':', event.as_bytes()).filter_map(|colon| {
         let before = event[..colon].strip_suffix('"')?;
-        let name = &before[before.bytes().rposition(|byte| byte == b'"')? + 1..];
+        let is_named =
+            |name: &str| before.strip_suffix(name).is_some_and(|rest| rest.ends_with('"'));
+        let hole = match is_named(TOKENS) {
+            true => Hole::Tokens,
+            false => UNREAD.into_iter().any(is_named).then_some(Hole::Unread)?,
+        };
         let value = event[colon + 1..].trim_ascii_start();
         let start = event.len() - value.len();
-        Some((name, start..start + token_length(value.as_bytes())?))
+        Some((start..start + token_length(value.as_bytes())?, hole))
     })
 }
 

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use crate::decode::{Decoder, Reply, stream_error};
 use crate::error::gave_up;
-use crate::json::{Raw, Str, parse};
+use crate::json::{Few, Raw, Str, parse};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
     #[serde(borrow)]
-    candidates: Option<Vec<Candidate<'a>>>,
+    candidates: Option<Few<Candidate<'a>>>,
     usage_metadata: Option<Tokens>,
     prompt_feedback: Option<Feedback>,
     error: Raw<'a>,
@@ -32,7 +32,7 @@ struct Candidate<'a> {
 #[derive(Deserialize)]
 struct Content<'a> {
     #[serde(borrow)]
-    parts: Option<Vec<&'a RawValue>>,
+    parts: Option<Few<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]

@@ -39,6 +39,11 @@ impl Chunks {
         Self { response: Some(response), ahead: VecDeque::new(), until_look: 0 }
     }
 
+    /// The next chunk, if it takes no waiting.
+    pub fn arrived(&mut self) -> Option<Chunk> {
+        self.ahead.pop_front()
+    }
+
     /// If this future is dropped unfinished, the body may end there.
     pub async fn next(&mut self) -> Chunk {
         if self.ahead.is_empty()

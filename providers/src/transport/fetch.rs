@@ -131,6 +131,11 @@ impl Chunks {
         response.chunks
     }
 
+    /// A page has no chunk without waiting for it.
+    pub fn arrived(&mut self) -> Option<Result<Option<Bytes>>> {
+        None
+    }
+
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         let Some(reader) = &self.reader else { return Ok(None) };
         let read = JsFuture::from(reader.read()).await.map_err(failed)?;

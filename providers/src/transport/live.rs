@@ -1,13 +1,10 @@
 //! A model that is asked over HTTP.
 
-use std::future::poll_fn;
 use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use amphi_core::platform::{sleep, timeout};
 use amphi_core::{Delta, Deltas, Error, ErrorKind, Provider, Request, Response, Result};
-use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HeaderMap, LOCATION};
 use url::Url;
 
@@ -103,8 +100,15 @@ impl Http {
         // Reading past the last event frees the connection for the next request.
         let mut chunks_past_end = 0;
         while chunks_past_end < MOST_CHUNKS_PAST_END {
-            let limit = if reader.is_done() { grace } else { self.idle_timeout };
-            match next_within(limit, &mut chunks).await {
+            // Most chunks come in bursts, and need no timer.
+            let next = match chunks.arrived() {
+                Some(chunk) => Some(chunk),
+                None => {
+                    let limit = if reader.is_done() { grace } else { self.idle_timeout };
+                    timeout(limit, pin!(chunks.next())).await
+                }
+            };
+            match next {
                 Some(Ok(Some(chunk))) => {
                     if let Some(tape) = &mut tape {
                         tape.reply.extend_from_slice(&chunk);
@@ -156,19 +160,6 @@ impl Http {
     }
 }
 
-/// The next chunk, or `None` if `limit` passes first.
-async fn next_within(
-    limit: Duration,
-    chunks: &mut Chunks,
-) -> Option<Result<Option<Bytes>, Broken>> {
-    let mut next = pin!(chunks.next());
-    // Most chunks have arrived already, and need no timer.
-    match poll_fn(|cx| Poll::Ready(next.as_mut().poll(cx))).await {
-        Poll::Ready(chunk) => Some(chunk),
-        Poll::Pending => timeout(limit, next).await,
-    }
-}
-
 async fn rejected(
     response: backend::Response,
     grace: Duration,
@@ -185,7 +176,7 @@ async fn rejected(
     }
     let (mut chunks, mut body) = (Chunks::new(response), Vec::new());
     while body.len() < MOST_ERROR_BYTES
-        && let Some(Ok(Some(chunk))) = next_within(grace, &mut chunks).await
+        && let Some(Ok(Some(chunk))) = timeout(grace, chunks.next()).await
     {
         body.extend_from_slice(&chunk);
     }

@@ -11,7 +11,9 @@ use std::sync::{Mutex, PoisonError};
 use amphi_core::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use similar::TextDiff;
+use similar::algorithms::{Capture, Replace, myers};
+use similar::group_diff_ops;
+use similar::udiff::UnifiedHunkHeader;
 
 use super::secrets::Secrets;
 use crate::encode::history::is_made_up;
@@ -20,6 +22,7 @@ use crate::error::misconfigured;
 const MARK: &str = "amphi_recording";
 const VERSION: u64 = 1;
 const MOST_DIFF_LINES: usize = 60;
+const CONTEXT_LINES: usize = 3;
 const MOST_LINE_BYTES: usize = 160;
 
 /// An exchange while it happens.
@@ -151,8 +154,7 @@ impl Player {
         else {
             return Err(misconfigured(format!("{} is empty", self.source)));
         };
-        let diff = TextDiff::from_lines(nearest, &asked);
-        let diff = diff.unified_diff().header("recorded", "requested").to_string();
+        let diff = unified_diff(nearest, &asked);
         let shown: Vec<_> = diff.lines().take(MOST_DIFF_LINES).collect();
         Err(misconfigured(format!(
             "this request is not in {}; if the change is meant, record it again. It differs from \
@@ -175,6 +177,21 @@ fn outline(model: &str, mut request: Value) -> String {
         }
     }
     lines
+}
+
+/// `TextDiff` does this too, but puts all of its algorithms into every program: 800 kB.
+fn unified_diff(recorded: &str, requested: &str) -> String {
+    let [old, new] = [recorded, requested].map(|text| text.lines().collect::<Vec<_>>());
+    let mut edits = Replace::new(Capture::new());
+    let Ok(()) = myers::diff(&mut edits, &old, 0..old.len(), &new, 0..new.len());
+    let mut diff = "--- recorded\n+++ requested\n".to_owned();
+    for hunk in group_diff_ops(edits.into_inner().into_ops(), CONTEXT_LINES) {
+        diff += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
+            diff += &format!("{}{}\n", change.tag(), change.value());
+        }
+    }
+    diff
 }
 
 /// How many lines are in one text and not in the other.
