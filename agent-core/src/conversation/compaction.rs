@@ -34,8 +34,10 @@ pub struct Compaction {
     estimator: Option<Arc<Estimator>>,
     /// Recent summaries, by session and by the digest of what they cover. A history that the
     /// application keeps has no place for one, and would be summarised anew in every run.
-    recent: Arc<Mutex<HashMap<(Option<String>, u64), Summary>>>,
+    recent: Arc<Mutex<HashMap<SummaryKey, Summary>>>,
 }
+
+type SummaryKey = (Option<String>, u64);
 
 impl Compaction {
     /// For a model whose window holds this many tokens.

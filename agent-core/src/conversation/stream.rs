@@ -46,7 +46,7 @@ impl<T: MaybeSend> RunStream<T> {
         sink: Arc<Sink>,
         work: BoxFuture<'static, Result<Outcome<T>>>,
     ) -> Self {
-        let (work, waker) = (Some(work), sink.clone().into());
+        let (work, waker) = (Some(work), sink.waker());
         Self { id, work, result: None, waker, sink, handle, needs_ending: true, started: false }
     }
 
@@ -98,7 +98,10 @@ impl<T: MaybeSend> Stream for RunStream<T> {
         loop {
             match this.sink.next(cx.waker()) {
                 Next::Hear(event) => {
-                    this.sink.notify(&event).unwrap_or_else(|panic| this.handle.fail(panic));
+                    this.sink
+                        .listeners
+                        .notify(&event)
+                        .unwrap_or_else(|panic| this.handle.fail(panic));
                     return Poll::Ready(Some(event));
                 }
                 _ if this.work.is_none() => return Poll::Ready(None),

@@ -2,10 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::values::{
-    Error, ErrorKind, Event, MaybeSend, MaybeSync, Result, lock, maybe_sync, panic_message,
+    Error, ErrorKind, Event, MaybeSend, MaybeSync, Result, StepPath, lock, maybe_sync,
+    panic_message,
 };
 
 #[derive(Clone)]
@@ -68,5 +69,40 @@ impl Listeners {
 impl Clone for Listeners {
     fn clone(&self) -> Self {
         Self(Mutex::new(self.snapshot()))
+    }
+}
+
+/// The listeners of one run, and of the agents nested in it.
+pub(crate) struct Listeners {
+    own: Vec<Listener>,
+    /// Each with its agent's position. Most runs have none, and take no lock.
+    nested: OnceLock<Mutex<Vec<(StepPath, Listener)>>>,
+}
+
+impl Listeners {
+    pub fn new(own: Vec<Listener>) -> Self {
+        Self { own, nested: OnceLock::new() }
+    }
+
+    /// Lets `listener` hear the events inside `path`, unless it does already.
+    pub fn add_within(&self, path: &StepPath, listener: Listener) {
+        let nested = &mut lock(self.nested.get_or_init(Mutex::default));
+        let around = nested.iter().filter(|(outer, _)| path.is_within(outer)).map(|(_, it)| it);
+        if !around.chain(&self.own).any(|known| known.is(&listener)) {
+            nested.push((path.clone(), listener));
+        }
+    }
+
+    /// Tells them all of `event`, and gives the first panic as an error.
+    pub fn notify(&self, event: &Event) -> Result<()> {
+        let mut inner = Vec::new();
+        if let Some(mut nested) = self.nested.get().map(lock) {
+            let step = &event.meta().step;
+            inner.extend(nested.iter().filter(|it| step.is_within(&it.0)).map(|it| it.1.clone()));
+            nested
+                .retain(|(path, _)| path != step || !matches!(event, Event::AgentFinished { .. }));
+        }
+        let all = self.own.iter().chain(&inner);
+        all.map(|listener| listener.hear(event)).fold(Ok(()), Result::and)
     }
 }

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Poll, Wake, Waker};
 
-use super::listener::Listener;
+use super::listener::{Listener, Listeners};
 use super::stopwatch::Stopwatch;
-use crate::values::{Event, EventMeta, Result, RunId, StepPath, lock, unix_millis};
+use crate::values::{Event, EventMeta, RunId, StepPath, lock, unix_millis};
 
 /// How many events may wait before their producers do.
 const BACKLOG: usize = 15;
@@ -18,13 +18,14 @@ const BACKLOG: usize = 15;
 pub(crate) struct Sink {
     run_id: RunId,
     is_observed: AtomicBool,
-    has_nested: AtomicBool,
-    /// The listeners of the run itself.
-    listeners: Vec<Listener>,
+    pub listeners: Listeners,
     /// The queue's length, readable without its lock.
     waiting: AtomicUsize,
-    queue: Mutex<Queue>,
+    queue: Arc<SharedQueue>,
 }
+
+#[derive(Default)]
+struct SharedQueue(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -36,8 +37,6 @@ struct Queue {
     /// Set only while the consumer sleeps.
     consumer: Option<Waker>,
     producers: VecDeque<Waker>,
-    /// The listeners of nested agents, each with its agent's position.
-    nested: Vec<(StepPath, Listener)>,
     stopwatches: Vec<Weak<Stopwatch>>,
 }
 
@@ -51,8 +50,14 @@ pub(crate) enum Next {
 impl Sink {
     pub fn new(run_id: RunId, is_streamed: bool, listeners: Vec<Listener>) -> Self {
         let is_observed = (is_streamed || !listeners.is_empty()).into();
-        let (has_nested, waiting, queue) = Default::default();
-        Self { run_id, is_observed, has_nested, listeners, waiting, queue }
+        let (waiting, queue) = Default::default();
+        Self { run_id, is_observed, listeners: Listeners::new(listeners), waiting, queue }
+    }
+
+    /// An observed run is polled with this waker, so that a consumer that asks for the next event
+    /// does not poll a run that has nothing to do.
+    pub fn waker(&self) -> Waker {
+        self.queue.clone().into()
     }
 
     pub fn is_observed(&self) -> bool {
@@ -61,33 +66,13 @@ impl Sink {
 
     /// Lets the listeners of the nested agent at `path` hear the events inside it.
     pub fn listen_within(&self, path: &StepPath, listeners: Vec<Listener>) {
-        for listener in listeners {
-            let nested = &mut lock(&self.queue).nested;
-            let around = nested.iter().filter(|(outer, _)| path.is_within(outer)).map(|(_, it)| it);
-            if !around.chain(&self.listeners).any(|known| known.is(&listener)) {
-                nested.push((path.clone(), listener));
-                self.is_observed.store(true, Relaxed);
-                self.has_nested.store(true, Relaxed);
-            }
-        }
-    }
-
-    /// Calls the listeners with an event that [`Self::next`] gave.
-    pub fn notify(&self, event: &Event) -> Result<()> {
-        let (mut inner, step) = (Vec::new(), &event.meta().step);
-        if self.has_nested.load(Relaxed) {
-            let nested = &mut lock(&self.queue).nested;
-            inner.extend(nested.iter().filter(|it| step.is_within(&it.0)).map(|it| it.1.clone()));
-            nested
-                .retain(|(path, _)| path != step || !matches!(event, Event::AgentFinished { .. }));
-        }
-        let all = self.listeners.iter().chain(&inner);
-        all.map(|listener| listener.hear(event)).fold(Ok(()), Result::and)
+        self.is_observed.fetch_or(!listeners.is_empty(), Relaxed);
+        listeners.into_iter().for_each(|listener| self.listeners.add_within(path, listener));
     }
 
     /// Has `stopwatch` stand still whenever the consumer is busy with an event.
     pub fn pause_with_consumer(&self, stopwatch: &Arc<Stopwatch>) {
-        let stopwatches = &mut lock(&self.queue).stopwatches;
+        let stopwatches = &mut lock(&self.queue.0).stopwatches;
         stopwatches.retain(|known| known.strong_count() > 0);
         stopwatches.push(Arc::downgrade(stopwatch));
     }
@@ -105,7 +90,7 @@ impl Sink {
     /// The next event's details, with the queue that stays locked until it has that event.
     fn number(&self, step: &StepPath) -> Option<(MutexGuard<'_, Queue>, EventMeta)> {
         let mut queue =
-            self.is_observed().then(|| lock(&self.queue)).filter(|queue| !queue.ended)?;
+            self.is_observed().then(|| lock(&self.queue.0)).filter(|queue| !queue.ended)?;
         queue.last_seq += 1;
         let (run_id, seq, step) = (self.run_id, queue.last_seq, step.clone());
         Some((queue, EventMeta { run_id, seq, time_ms: unix_millis(), step, replayed: false }))
@@ -113,7 +98,7 @@ impl Sink {
 
     /// After [`Next::Sleep`], the next event or wake-up of the run wakes `consumer`.
     pub fn next(&self, consumer: &Waker) -> Next {
-        let mut queue = lock(&self.queue);
+        let mut queue = lock(&self.queue.0);
         let event = queue.events.pop_front();
         for stopwatch in queue.stopwatches.iter().filter_map(Weak::upgrade) {
             stopwatch.update(|time| time.is_consumer_busy = event.is_some());
@@ -132,7 +117,7 @@ impl Sink {
             // It may be the run, whose waker takes this lock.
             drop(queue);
             producer.wake();
-            queue = lock(&self.queue);
+            queue = lock(&self.queue.0);
         }
         Next::Hear(event)
     }
@@ -150,7 +135,7 @@ impl Sink {
             if self.is_empty() {
                 return Poll::Ready(());
             }
-            let mut queue = lock(&self.queue);
+            let mut queue = lock(&self.queue.0);
             let seen = queue.last_seq - queue.events.len() as u64;
             if seen >= *awaited.get_or_insert(queue.last_seq) {
                 return Poll::Ready(());
@@ -165,15 +150,13 @@ impl Sink {
     }
 }
 
-/// An observed run is polled with this waker, so that a consumer that asks for the next event
-/// does not poll a run that has nothing to do.
-impl Wake for Sink {
+impl Wake for SharedQueue {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        let mut queue = lock(&self.queue);
+        let mut queue = lock(&self.0);
         queue.is_idle = false;
         wake_consumer(queue);
     }

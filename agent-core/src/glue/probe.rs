@@ -231,7 +231,7 @@ impl<T: Serialize> ToolReturn for T {
         let unusable = |error: Error| {
             error
                 .with_context("the tool ran, but its result cannot be serialised")
-                .with_kind(crate::ErrorKind::Config)
+                .with_kind(crate::values::ErrorKind::Config)
         };
         ToolOutput::json(self).map_err(unusable)
     }

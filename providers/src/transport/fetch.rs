@@ -16,7 +16,7 @@ use web_sys::{
 };
 
 use crate::encode::Body;
-use crate::misconfigured;
+use crate::error::misconfigured;
 
 #[wasm_bindgen]
 extern "C" {
@@ -129,6 +129,11 @@ pub(super) struct Chunks {
 impl Chunks {
     pub fn new(response: Response) -> Self {
         response.chunks
+    }
+
+    /// A page has no chunk without waiting for it.
+    pub fn arrived(&mut self) -> Option<Result<Option<Bytes>>> {
+        None
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
