@@ -73,13 +73,13 @@ impl Clone for Listeners {
 }
 
 /// The listeners of one run, and of the agents nested in it.
-pub(crate) struct Listeners {
+pub(crate) struct Audience {
     own: Vec<Listener>,
     /// Each with its agent's position. Most runs have none, and take no lock.
     nested: OnceLock<Mutex<Vec<(StepPath, Listener)>>>,
 }
 
-impl Listeners {
+impl Audience {
     pub fn new(own: Vec<Listener>) -> Self {
         Self { own, nested: OnceLock::new() }
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::task::{Poll, Wake, Waker};
 
-use super::listener::{Listener, Listeners};
+use super::listener::{Audience, Listener};
 use super::stopwatch::Stopwatch;
 use crate::values::{Event, EventMeta, RunId, StepPath, lock, unix_millis};
 
@@ -18,7 +18,7 @@ const BACKLOG: usize = 15;
 pub(crate) struct Sink {
     run_id: RunId,
     is_observed: AtomicBool,
-    pub listeners: Listeners,
+    pub listeners: Audience,
     /// The queue's length, readable without its lock.
     waiting: AtomicUsize,
     queue: Arc<SharedQueue>,
@@ -51,7 +51,7 @@ impl Sink {
     pub fn new(run_id: RunId, is_streamed: bool, listeners: Vec<Listener>) -> Self {
         let is_observed = (is_streamed || !listeners.is_empty()).into();
         let (waiting, queue) = Default::default();
-        Self { run_id, is_observed, listeners: Listeners::new(listeners), waiting, queue }
+        Self { run_id, is_observed, listeners: Audience::new(listeners), waiting, queue }
     }
 
     /// An observed run is polled with this waker, so that a consumer that asks for the next event
