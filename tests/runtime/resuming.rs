@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use amphi::journal::{Claim, Ending, Journal};
 use amphi::store::{RunFilter, Status, Store};
 use amphi::{Compaction, MemoryJournal, MemoryStore, Purpose, Resolution, RunId, Unit};
 use tokio::time::{sleep, timeout};
@@ -85,6 +86,23 @@ async fn a_step_that_timed_out_times_out_again_though_it_would_be_quick_now() {
     assert_eq!(trail.get(), ["false"]);
 }
 
+/// The fixture is that run at its suspension, with a context.
+#[tokio::test(start_paused = true)]
+async fn entries_of_format_2_are_resumed() {
+    let (journal, trail) = (MemoryJournal::new(), Trail::default());
+    let (claim, _) = journal.claim(id()).await.unwrap();
+    for line in include_str!("../fixtures/entries-v2.jsonl").lines() {
+        let (path, entry) = serde_json::from_str(line).unwrap();
+        claim.record(path, entry).await.unwrap();
+    }
+    claim.release(Ending::Suspended).await.unwrap();
+    let run = journal.list_runs(RunFilter::id(id())).await.unwrap().remove(0);
+    assert_eq!((&*run.agent, &run.context), ("Chore", &json!("Ann")));
+    journal.resolve(&run.waits[0], Resolution::Answer("yes".into())).unwrap();
+    let outcome = chore(Chore::Impatient, &journal, &trail).await.unwrap();
+    assert_eq!((&*outcome.output, trail.get().len()), ("false yes", 0));
+}
+
 #[tokio::test]
 async fn a_set_may_change_its_order_but_not_its_members() {
     let (journal, trail) = Default::default();
@@ -147,7 +165,9 @@ async fn a_run_belongs_to_its_agent_and_keeps_its_context() {
 async fn a_resume_that_lacks_the_runs_data_stops_before_the_tool_fails() {
     let (journal, trail) = (MemoryJournal::new(), Trail::default());
     let model = ScriptedModel::new([marking("a"), "done".into()]);
-    let agent = Agent::new(model).tools(tools![mark].map(|tool| tool.approval(true))).journal(journal.clone());
+    let agent = Agent::new(model)
+        .tools(tools![mark].map(|tool| tool.approval(true)))
+        .journal(journal.clone());
     say_yes(&journal, agent.run("go").with_id(id()).data(trail.clone()).await.unwrap_err());
     assert_has(agent.resume(id()).await.unwrap_err(), "Trail");
     agent.resume(id()).data(trail.clone()).await.unwrap();

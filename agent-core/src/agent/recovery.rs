@@ -10,7 +10,7 @@ use crate::engine::{Scope, StepObserver, Stop};
 use crate::steps::{Lookup, Prepared, Tool, ToolContext, ToolSet, invalid_arguments};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Message, Passage, Policy, Result,
-    Source, StepPath, ToolCall, ToolChoice, ToolOutput, ToolSpec, clip, lock, schema,
+    Source, StepPath, ToolCall, ToolOutput, ToolSpec, clip, lock, schema,
 };
 
 pub(super) const RESOLVE: &str = "resolve_step";
@@ -103,19 +103,20 @@ impl Recovery {
         }
     }
 
-    /// What the model must do after the turn of `reply`. Small models otherwise answer in words, or
-    /// go round in circles although a call has given them the value, and so give up.
-    pub(super) fn next_choice(&self, reply: &Message) -> ToolChoice {
-        let lookups = lock(&self.examiner.lookups);
+    /// What the agent's calls have given, if `reply` only repeats calls although there is some.
+    pub(super) fn findings_if_stuck(&self, reply: &Message, most_bytes: usize) -> Option<String> {
+        let mut lookups = lock(&self.examiner.lookups).clone();
+        lookups.sort_by(|a, b| a.step.cmp(&b.step));
         let is_repeat = |call: &ToolCall| {
             let same =
                 |it: &&Lookup| it.call.name == call.name && it.call.arguments == call.arguments;
             lookups.iter().filter(same).count() > 1
         };
-        match lookups.iter().any(|it| !it.is_error) && reply.tool_calls().all(is_repeat) {
-            true => ToolChoice::Named(RESOLVE.into()),
-            false => ToolChoice::Required,
-        }
+        let finding = |Lookup { call, text, .. }: &Lookup| {
+            format!("`{}` with {} gave:\n{}\n", call.name, call.arguments, clip(text, most_bytes))
+        };
+        let findings: String = lookups.iter().filter(|it| !it.is_error).map(finding).collect();
+        (!findings.is_empty() && reply.tool_calls().all(is_repeat)).then_some(findings)
     }
 
     /// A value that comes a second time without evidence is not sent back again.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::definition::{Definition, Round, Steps, Think, Unit};
 use super::hook_methods::observe;
-use super::recovery::Recovery;
+use super::recovery::{RESOLVE, Recovery};
 use crate::conversation::{
     After, Asking, Conversation, Exchange, TurnHooks, converse, has_mail, receive_mail,
 };
@@ -201,12 +201,9 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
                 // A recovery must stay free to call `resolve_step`, so `until` does not apply to it.
                 (Some(recovery), ..) => {
                     recovery.end_if_decided(&mut self.steps.scope).await;
-                    let request = &mut conversation.request;
-                    let is_free =
-                        request.output.is_none() && request.tool_choice == ToolChoice::Auto;
-                    if let Some(round) = self.steps.rounds.last().filter(|_| has_called && is_free)
-                    {
-                        request.tool_choice = recovery.next_choice(&round.thought);
+                    if let Some(round) = self.steps.rounds.last().filter(|_| has_called) {
+                        let most_bytes = self.steps.setup.config.max_result_bytes;
+                        steer(conversation, recovery.findings_if_stuck(&round.thought, most_bytes));
                     }
                 }
                 (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {
@@ -219,5 +216,21 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
             }
             After::AsUsual
         })
+    }
+}
+
+/// Keeps a recovering model at its task after a turn with calls. A small one otherwise answers in
+/// words, which is giving up, or copies its own failed turns although it has found the value.
+fn steer(conversation: &mut Conversation, findings: Option<String>) {
+    let request = &mut conversation.request;
+    if request.output.is_some() || request.tool_choice != ToolChoice::Auto {
+        return;
+    }
+    request.tool_choice = ToolChoice::Required;
+    if let Some(findings) = findings {
+        request.tool_choice = ToolChoice::Named(RESOLVE.into());
+        let asked = conversation.messages().iter().filter(|message| message.role() == Role::User);
+        let asked: String = asked.map(|message| format!("{}\n\n", message.text())).collect();
+        conversation.replace_with_summary(conversation.unsummarised().len(), asked + &findings);
     }
 }

@@ -191,21 +191,10 @@ impl StartEntry {
         }
         let is_final = is_done || self.start.cancelled.is_some();
         let (merged, has_clash) = merge(base, &data, &open.stored.data);
+        let same = count_saved(own, self.start.saves.iter().filter(is_held), &stored);
         let (from, skipped) = match earlier {
-            None => (stored.len(), 0),
-            Some(save) if save.to == stored.len() => (save.from, save.skipped.min(own.len())),
-            Some(save) => {
-                let pairs = stored[save.from..save.to].iter().zip(own.iter().skip(save.skipped));
-                let same = (save.skipped + pairs.take_while(|(old, new)| old == new).count())
-                    .min(own.len());
-                // Results that differ now need their calls before them again.
-                (
-                    stored.len(),
-                    same - usize::from(
-                        same > 0 && own.get(same).is_some_and(|next| next.role() == Role::Tool),
-                    ),
-                )
-            }
+            Some(save) if save.to == stored.len() => (save.from, save.skipped.min(same)),
+            _ => (stored.len(), same),
         };
         let added = &own[skipped..];
         let (to, digest, kept_data) =
@@ -242,6 +231,24 @@ impl Drop for StartEntry {
     fn drop(&mut self) {
         self.at.run.log().inspect(|log| log.leave(&self.at.path, false));
     }
+}
+
+/// How many of a run's first messages its earlier `saves` have put in `stored` just as they are.
+fn count_saved<'a>(
+    own: &[Message],
+    saves: impl Iterator<Item = &'a Save>,
+    stored: &[Message],
+) -> usize {
+    // `None` is a message that was saved, and that another run has since set aside.
+    let mut saved = Vec::new();
+    for save in saves {
+        saved.resize(save.skipped, None);
+        saved.extend(stored[save.from..save.to].iter().map(Some));
+    }
+    let is_same = |(old, new): &(Option<&Message>, &Message)| old.is_none_or(|old| old == *new);
+    let same = saved.into_iter().zip(own).take_while(is_same).count();
+    // Results that differ now need their calls before them again.
+    same - usize::from(same > 0 && own.get(same).is_some_and(|next| next.role() == Role::Tool))
 }
 
 /// Applies the changes from `base` to `ours` to `theirs`. True if both changed one field differently.

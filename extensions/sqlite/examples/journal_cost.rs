@@ -1,4 +1,4 @@
-//! What a journaled step and a resume cost. The store goes in the system's temporary folder.
+//! What a journaled step, a resume and a session's turn cost. The store goes in the system's temporary folder.
 //!
 //! `cargo run --release -p amphi-sqlite --example journal_cost`
 
@@ -87,6 +87,25 @@ async fn main() -> Result<()> {
         let live = time(reads.run("Go.").with_id(id)).await? / steps;
         let resume = time(reads.resume(id)).await?;
         println!("{steps} model and read-only steps: {live:.1?} each, resume {resume:.1?}");
+    }
+
+    for messages in [100, 1000, 10_000] {
+        let path = folder.path().join(format!("session-{messages}.db"));
+        let chat = || {
+            Ok::<_, amphi_core::Error>(
+                Agent::new(Model::new(Reads(0))).sessions(Store::open(&path)?),
+            )
+        };
+        let exchange =
+            |_| [Message::user("word ".repeat(60)), Message::assistant("word ".repeat(60))];
+        chat()?.run("Hi.").session("s").history((0..messages / 2).flat_map(exchange)).await?;
+        let (chat, mut turns) = (chat()?, Vec::new());
+        for _ in 0..21 {
+            turns.push(time(chat.run("Hi.").session("s")).await?);
+        }
+        let first = turns[0];
+        turns.sort();
+        println!("a turn after {messages} messages: {:.1?}, the first {first:.1?}", turns[10]);
     }
 
     let writes = writes.journal(Store::open(folder.path().join("many.db"))?);
