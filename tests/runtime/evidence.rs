@@ -372,15 +372,14 @@ async fn a_value_without_evidence_goes_back_with_the_reason() {
 }
 
 #[tokio::test]
-async fn a_model_that_goes_round_in_circles_is_shown_only_what_it_found() {
+async fn a_model_that_goes_round_in_circles_is_asked_for_the_value_in_what_it_found() {
     let read = || Reply::call("page", json!({ "order": "A-42" }));
-    let model = ScriptedModel::new([offer(0), read(), read(), offer(75)]);
+    let model = ScriptedModel::new([offer(0), read(), read(), Reply::json(json!({"value": 75}))]);
     let shop = Shop { step: "total", error: "gone", page: "Total: 75 cents" };
     assert_eq!(shop.into_agent(&model).run("A-42").await.unwrap().output, 75);
     let requests = model.requests();
     let choices: Vec<_> = requests.iter().map(|request| request.tool_choice.clone()).collect();
-    let resolve = ToolChoice::Named("resolve_step".into());
-    assert_eq!(choices, [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Required, resolve]);
+    assert_eq!(choices, [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Required, ToolChoice::None]);
     let last = &requests[3].messages;
     assert!(results(last).is_empty());
     assert_has(last.last().unwrap().text(), "Total: 75 cents");

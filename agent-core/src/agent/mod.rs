@@ -19,6 +19,7 @@ mod recovering;
 mod recovery;
 mod run;
 mod stand_in;
+mod steering;
 mod steps;
 mod think;
 mod unit;

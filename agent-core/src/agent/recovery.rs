@@ -9,8 +9,8 @@ use super::examiner::{Accepted, Examiner};
 use crate::engine::{Scope, StepObserver, Stop};
 use crate::steps::{Lookup, Prepared, Tool, ToolContext, ToolSet, invalid_arguments};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Message, Passage, Policy, Result,
-    Source, StepPath, ToolCall, ToolOutput, ToolSpec, clip, lock, schema,
+    BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Passage, Policy, Result, Source,
+    StepPath, ToolCall, ToolOutput, ToolSpec, clip, lock, schema,
 };
 
 pub(super) const RESOLVE: &str = "resolve_step";
@@ -101,22 +101,6 @@ impl Recovery {
             scope.close();
             self.stop.exit(ruling).await
         }
-    }
-
-    /// What the agent's calls have given, if `reply` only repeats calls although there is some.
-    pub(super) fn findings_if_stuck(&self, reply: &Message, most_bytes: usize) -> Option<String> {
-        let mut lookups = lock(&self.examiner.lookups).clone();
-        lookups.sort_by(|a, b| a.step.cmp(&b.step));
-        let is_repeat = |call: &ToolCall| {
-            let same =
-                |it: &&Lookup| it.call.name == call.name && it.call.arguments == call.arguments;
-            lookups.iter().filter(same).count() > 1
-        };
-        let finding = |Lookup { call, text, .. }: &Lookup| {
-            format!("`{}` with {} gave:\n{}\n", call.name, call.arguments, clip(text, most_bytes))
-        };
-        let findings: String = lookups.iter().filter(|it| !it.is_error).map(finding).collect();
-        (!findings.is_empty() && reply.tool_calls().all(is_repeat)).then_some(findings)
     }
 
     /// A value that comes a second time without evidence is not sent back again.

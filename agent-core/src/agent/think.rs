@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::definition::{Definition, Round, Steps, Think, Unit};
 use super::hook_methods::observe;
-use super::recovery::{RESOLVE, Recovery};
+use super::recovery::Recovery;
+use super::steering::Steering;
 use crate::conversation::{
     After, Asking, Conversation, Exchange, TurnHooks, converse, has_mail, receive_mail,
 };
@@ -49,10 +50,15 @@ impl<A: Definition> Think<A> {
             let (setup, mut answer) = (steps.setup.clone(), None);
             let model = unit.model.as_ref().unwrap_or(&setup.config.model);
             let asking = Asking { scope: &scope, setup: &setup, model, on_error: unit.on_error };
-            let (needs_answer, recovery) =
-                (Expected::<T>::nothing().is_none(), recovery.as_deref());
-            let mut hooks =
-                Thinking { steps, unit: &unit, recovery, needs_answer, observation: None };
+            let (needs_answer, recovery) = (Expected::<T>::nothing().is_none(), recovery.as_ref());
+            let mut hooks = Thinking {
+                steps,
+                unit: &unit,
+                recovery,
+                needs_answer,
+                observation: None,
+                steering: Steering::default(),
+            };
             let mut read = |text: &str| expected.read(text).map(|read| answer = Some(read));
             converse(
                 asking,
@@ -154,9 +160,10 @@ impl<A: Definition> Think<A> {
 struct Thinking<'a, A: Definition> {
     steps: &'a mut Steps<A>,
     unit: &'a Unit<A>,
-    recovery: Option<&'a Recovery>,
+    recovery: Option<&'a Arc<Recovery>>,
     needs_answer: bool,
     observation: Option<String>,
+    steering: Steering,
 }
 
 impl<A: Definition> TurnHooks for Thinking<'_, A> {
@@ -200,11 +207,7 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
                 }
                 // A recovery must stay free to call `resolve_step`, so `until` does not apply to it.
                 (Some(recovery), ..) => {
-                    recovery.end_if_decided(&mut self.steps.scope).await;
-                    if let Some(round) = self.steps.rounds.last().filter(|_| has_called) {
-                        let most_bytes = self.steps.setup.config.max_result_bytes;
-                        steer(conversation, recovery.findings_if_stuck(&round.thought, most_bytes));
-                    }
+                    return self.steering.after_turn(recovery, self.steps, conversation).await;
                 }
                 (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {
                     match self.needs_answer {
@@ -216,21 +219,5 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
             }
             After::AsUsual
         })
-    }
-}
-
-/// Keeps a recovering model at its task after a turn with calls. A small one otherwise answers in
-/// words, which is giving up, or copies its own failed turns although it has found the value.
-fn steer(conversation: &mut Conversation, findings: Option<String>) {
-    let request = &mut conversation.request;
-    if request.output.is_some() || request.tool_choice != ToolChoice::Auto {
-        return;
-    }
-    request.tool_choice = ToolChoice::Required;
-    if let Some(findings) = findings {
-        request.tool_choice = ToolChoice::Named(RESOLVE.into());
-        let asked = conversation.messages().iter().filter(|message| message.role() == Role::User);
-        let asked: String = asked.map(|message| format!("{}\n\n", message.text())).collect();
-        conversation.replace_with_summary(conversation.unsummarised().len(), asked + &findings);
     }
 }

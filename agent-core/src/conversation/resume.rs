@@ -141,7 +141,7 @@ impl StartEntry {
     pub async fn close(&mut self, ending: State, reason: Option<&str>) -> Result<()> {
         let frame = &self.at.run.frame;
         if let Some(log) = self.at.run.log().filter(|_| ending == State::Done) {
-            log.keep_failures(&self.at.path);
+            log.settle(&self.at.path).await?;
         }
         let is_final = frame.parent.is_none() && matches!(ending, State::Done | State::Cancelled);
         let drops_copy = is_final

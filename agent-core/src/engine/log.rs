@@ -42,8 +42,9 @@ pub(crate) trait StepLog: MaybeSend + MaybeSync {
     /// `is_abandoned` says that the body dropped the step before its end, and goes on.
     fn leave(&self, path: &StepPath, is_abandoned: bool);
 
-    /// Says that an answer rests on the failures inside `path`, so no resume tries them again.
-    fn keep_failures(&self, path: &StepPath);
+    /// Says that an answer rests on what failed or was abandoned inside `path`, so that no resume
+    /// tries those steps again.
+    fn settle<'a>(&'a self, path: &'a StepPath) -> BoxFuture<'a, Result<()>>;
 
     /// Stores what a step waits for. False if an earlier attempt already has.
     fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>>;

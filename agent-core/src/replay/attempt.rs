@@ -269,8 +269,9 @@ impl StepLog for Attempt {
         }
     }
 
-    fn keep_failures(&self, path: &StepPath) {
+    fn settle<'a>(&'a self, path: &'a StepPath) -> BoxFuture<'a, Result<()>> {
         lock(&self.steps).failures.retain(|failed, _| !failed.is_within(path));
+        Box::pin(self.write_abandoned(move |owner| path.is_within(owner)))
     }
 
     fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>> {
@@ -324,7 +325,6 @@ impl StepLog for Attempt {
         Box::pin(async move {
             let settled = match ending {
                 Ending::Failed(_) => self.withdraw_failures().await,
-                Ending::Done(_) => self.write_abandoned(|_| true).await,
                 _ => Ok(()),
             };
             let ending = if settled.is_ok() { ending } else { Ending::Interrupted };
