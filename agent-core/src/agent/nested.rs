@@ -55,5 +55,9 @@ async fn nest<A: Definition>(launch: Launch<A>, at: Scope) -> Result<A::Output> 
     let work = pin!(outer.frame.cleanup.uninterrupted(launch.drive(Origin::Nested(at), None)));
     // Dropped before `work`, so that what is left of the inner agent is only its ending.
     let _stop = StopOnDrop(&outer, handle);
-    work.await.map(|outcome| outcome.output)
+    match work.await {
+        // As a tool's failure, the log's would be recorded, or have the model run this agent again.
+        Err(error) if error.kind() == ErrorKind::Journal => outer.or_halt(Err(error)).await,
+        ended => ended.map(|outcome| outcome.output),
+    }
 }

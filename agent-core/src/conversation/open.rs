@@ -132,10 +132,6 @@ impl Lifecycle {
                 Err(error) => Err(error),
             };
             match opened {
-                // As a tool's failure, the log's would have the model run this agent again.
-                Err(error) if error.kind() == ErrorKind::Journal && self.is_nested() => {
-                    self.at.run.or_halt(Err(error)).await
-                }
                 // A resume that cannot open says nothing of the run, which must stay resumable.
                 Err(error) if is_resumed && error.kind() != ErrorKind::Conflict => {
                     Err(error.with_kind(ErrorKind::Journal))
