@@ -11,8 +11,8 @@ use amphi_core::text::stable_hash;
 
 /// The files that `read_file` has shown, which are the ones that may be changed.
 ///
-/// Each run has its own, which a journal keeps across resumes. To carry it over the runs of one conversation, give each of them a clone
-/// with `Run::data`.
+/// Each run has its own, which a journal keeps across resumes. To carry it over the runs of one
+/// conversation, give each of them a clone with `Run::data`.
 #[derive(Clone, Debug, Default)]
 pub struct FilesRead(Arc<Mutex<HashMap<PathBuf, Seen>>>);
 

@@ -93,7 +93,7 @@ impl Tools {
     ///     path: The folder to search. The default is the project's root.
     #[tool(read_only)]
     fn glob(&self, cx: &ToolContext, pattern: &str, path: Option<&str>) -> Result<String> {
-        search::glob(&self.0.root, cx, pattern, path)
+        search::glob(&self.0, cx, pattern, path)
     }
 
     /// Search files for lines that match a regular expression. Ignored and binary files are left
@@ -119,6 +119,6 @@ impl Tools {
         head_limit: Option<usize>,
     ) -> Result<String> {
         let (mode, limit) = (output_mode.unwrap_or_default(), head_limit.unwrap_or(0));
-        search::grep(&self.0.root, cx, Query { pattern, path, glob, mode, case_insensitive, limit })
+        search::grep(&self.0, cx, Query { pattern, path, glob, mode, case_insensitive, limit })
     }
 }

@@ -7,7 +7,7 @@ use amphi_core::{Result, ToolContext};
 use cap_std::fs::{Dir, Metadata};
 
 use super::rows::Rows;
-use super::{Toolbox, about, mistake};
+use super::{Toolbox, about, attributes, mistake};
 use crate::FilesRead;
 
 pub const MOST_FILE_BYTES: usize = 5 << 20;
@@ -21,6 +21,7 @@ pub fn read(
     limit: usize,
 ) -> Result<String> {
     let file = toolbox.root.locate(given)?;
+    toolbox.refuse_secret(given, &file)?;
     let (bytes, _) = load(toolbox.root.dir(), &file.relative).map_err(about(given))?;
 
     let decoded = String::from_utf8_lossy(&bytes);
@@ -91,7 +92,7 @@ pub fn change(
     let existing = existing.transpose()?;
     let is_known = existing.as_ref().is_none_or(|old| old.unseen.is_none());
 
-    let (content, report) = rewrite(existing)?;
+    let (content, mut report) = rewrite(existing)?;
     if content.len() > MOST_FILE_BYTES {
         return Err(about(given)(too_large()));
     }
@@ -101,8 +102,10 @@ pub fn change(
     if cx.is_cancelled() {
         return Err(refuse("was not changed, because the call was cancelled"));
     }
-    let old = old.as_ref().map(|(_, metadata)| metadata);
-    store(dir, &file.relative, content.as_bytes(), old).map_err(about(given))?;
+    store(dir, &file.relative, content.as_bytes(), old.is_some()).map_err(about(given))?;
+    if old.is_some_and(|(_, metadata)| attributes::has_hard_links(&metadata)) {
+        report.push_str(" It is now a file of its own: its other hard links keep the old content.");
+    }
     FilesRead::note(
         cx,
         &file.absolute,
@@ -137,20 +140,15 @@ fn load(dir: &Dir, path: &Path) -> io::Result<(Vec<u8>, Metadata)> {
     Ok((bytes, metadata))
 }
 
-/// Replaces the file in one step, so that nobody sees half of it, even after a crash.
-fn store(root: &Dir, path: &Path, content: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+/// Replaces the file in one step, so that nobody sees half of it, even after a crash. A write
+/// in place would also reach through a hard link, to a file that is protected or outside the root.
+fn store(root: &Dir, path: &Path, content: &[u8], exists: bool) -> io::Result<()> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
     root.create_dir_all(folder)?;
     let folder = root.open_dir(folder)?;
     let mut new = cap_tempfile::TempFile::new(&folder)?;
-    if let Some(old) = old {
-        // Only root may give a file away, but a member of its group can keep that.
-        #[cfg(unix)]
-        for owner in [None, Some(cap_std::fs::MetadataExt::uid(old))] {
-            let group = cap_std::fs::MetadataExt::gid(old);
-            _ = std::os::unix::fs::fchown(new.as_file(), owner, Some(group));
-        }
-        new.as_file().set_permissions(old.permissions())?;
+    if exists {
+        attributes::copy(&folder.open(name)?.into_std(), &new.as_file().try_clone()?.into_std())?;
     }
     new.write_all(content)?;
     new.as_file().sync_data()?;

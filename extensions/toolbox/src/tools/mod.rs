@@ -1,11 +1,13 @@
 //! The toolbox and its settings.
 
+mod attributes;
 mod declarations;
 mod edit;
 mod files;
 mod root;
 mod rows;
 mod search;
+mod secrets;
 mod shell;
 
 use std::ffi::OsString;
@@ -20,13 +22,14 @@ use root::Root;
 
 /// Makes shell and file tools for one folder.
 ///
-/// The file tools cannot leave the folder. [`bash`](Self::bash) starts in it but can go anywhere,
-/// which is why its calls need approval.
+/// The file tools cannot leave the folder, and leave files such as `.env` alone.
+/// [`bash`](Self::bash) starts in it but can go anywhere, which is why its calls need approval.
 #[derive(Clone, Debug)]
 pub struct Toolbox {
     root: Arc<Root>,
     protected: Vec<PathBuf>,
     allowed: Vec<PathBuf>,
+    allowed_secrets: Vec<PathBuf>,
     environment: Environment,
 }
 
@@ -40,12 +43,13 @@ impl Toolbox {
         let root = Root::open(path).map_err(about(path.display())).map_err(|error| {
             error.with_context("opening the toolbox's folder").with_kind(ErrorKind::Config)
         })?;
-        let (protected, allowed, environment) = Default::default();
-        Ok(Self { root: Arc::new(root), protected, allowed, environment })
+        let (protected, allowed, allowed_secrets, environment) = Default::default();
+        Ok(Self { root: Arc::new(root), protected, allowed, allowed_secrets, environment })
     }
 
     /// Keeps the file tools from changing this file or folder, which is relative to the root.
-    /// `.git` and the agent's own contracts, ledgers, kill switch and store are protected already.
+    /// `.git` is protected already, and so are the contracts, ledgers, kill switches, stores and
+    /// traces that this process has open.
     pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.protected.push(self.root.path().join(path));
         self
@@ -55,6 +59,14 @@ impl Toolbox {
     /// Protected paths inside such a folder stay protected.
     pub fn allow_writes(mut self, path: impl AsRef<Path>) -> Self {
         self.allowed.push(self.root.path().join(path));
+        self
+    }
+
+    /// Lets the file tools read and change this file, or those in this folder, although the name is
+    /// one that usually holds secrets, such as `.env` or `server.pem`. The path is relative to the
+    /// root, so `"."` opens them all. Protected paths stay protected.
+    pub fn allow_secrets(mut self, path: impl AsRef<Path>) -> Self {
+        self.allowed_secrets.push(self.root.path().join(path));
         self
     }
 

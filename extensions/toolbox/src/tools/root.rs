@@ -25,6 +25,8 @@ pub struct Root {
 pub struct Located {
     pub absolute: PathBuf,
     pub relative: PathBuf,
+    /// What the path was before each link in it was followed.
+    pub aliases: Vec<PathBuf>,
 }
 
 impl Root {
@@ -54,19 +56,20 @@ impl Root {
         if given.len() > MOST_PATH_BYTES {
             return Err(mistake(format!("the path is longer than {MOST_PATH_BYTES} bytes")));
         }
-        let absolute = resolve(&self.path.join(given)).map_err(about(given))?;
+        let (absolute, aliases) = follow(&self.path.join(given)).map_err(about(given))?;
         let Ok(relative) = absolute.strip_prefix(&self.path) else {
             let why = format!("`{given}` leads outside the project, `{}`", self.path.display());
             return Err(Error::new(ErrorKind::Refused, why));
         };
-        Ok(Located { relative: Path::new(".").join(relative), absolute })
+        Ok(Located { relative: Path::new(".").join(relative), absolute, aliases })
     }
 }
 
 impl Toolbox {
-    /// Where a path leads, unless that is outside or protected.
+    /// Where a path leads, unless that is outside, secret or protected.
     pub(super) fn locate_to_write(&self, given: &str) -> Result<Located> {
         let file = self.root.locate(given)?;
+        self.refuse_secret(given, &file)?;
         let is_git =
             |path: &&Path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
         // As it was given too, since `.git` may be a link to a folder of another name.
@@ -100,13 +103,19 @@ impl Toolbox {
 }
 
 /// Many file systems ignore case.
-fn fold_case(path: PathBuf) -> PathBuf {
+pub fn fold_case(path: PathBuf) -> PathBuf {
     path.to_string_lossy().to_lowercase().into()
 }
 
 /// Like `canonicalize`, for a path whose end, or whose link's target, may not exist yet.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let (mut resolved, mut rest, mut links) = (PathBuf::new(), std::path::absolute(path)?, 0);
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    follow(path).map(|(resolved, _)| resolved)
+}
+
+/// Resolves a path, and also gives what it was before each link was followed.
+fn follow(path: &Path) -> io::Result<(PathBuf, Vec<PathBuf>)> {
+    let (mut resolved, mut rest) = (PathBuf::new(), std::path::absolute(path)?);
+    let mut aliases = Vec::new();
     'restart: loop {
         let mut parts = rest.components();
         while let Some(part) = parts.next() {
@@ -116,14 +125,14 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
                 _ => resolved.push(part),
             }
             let Ok(target) = fs::read_link(&resolved) else { continue };
-            links += 1;
-            if links > MOST_LINKS {
+            aliases.push(resolved.join(parts.as_path()));
+            if aliases.len() > MOST_LINKS {
                 return Err(io::Error::other("too many levels of symbolic links"));
             }
             resolved.pop();
             rest = target.join(parts.as_path());
             continue 'restart;
         }
-        return Ok(resolved);
+        return Ok((resolved, aliases));
     }
 }

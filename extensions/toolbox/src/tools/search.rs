@@ -12,9 +12,8 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use ignore::WalkBuilder;
 
-use super::root::Root;
 use super::rows::Rows;
-use super::{about, mistake};
+use super::{Toolbox, about, mistake};
 
 const MOST_FILES: usize = 100;
 const DEFAULT_ROWS: usize = 200;
@@ -41,10 +40,15 @@ pub struct Query<'a> {
     pub limit: usize,
 }
 
-pub fn glob(root: &Root, cx: &ToolContext, pattern: &str, path: Option<&str>) -> Result<String> {
+pub fn glob(
+    toolbox: &Toolbox,
+    cx: &ToolContext,
+    pattern: &str,
+    path: Option<&str>,
+) -> Result<String> {
     let (mut newest, mut total) = (BinaryHeap::new(), 0);
-    let unreadable = walk(root, cx, path, Some(pattern), |file| {
-        let modified = root.dir().metadata(file)?.modified()?;
+    let missed = walk(toolbox, cx, path, Some(pattern), |file| {
+        let modified = toolbox.root.dir().metadata(file)?.modified()?;
         newest.push((Reverse(modified), file.to_owned()));
         total += 1;
         if total > MOST_FILES {
@@ -58,10 +62,10 @@ pub fn glob(root: &Root, cx: &ToolContext, pattern: &str, path: Option<&str>) ->
         let shown = rows.count();
         rows.notice(format_args!("the newest {shown} of {total} files; narrow the pattern"));
     }
-    Ok(conclude(rows, unreadable))
+    Ok(conclude(rows, missed))
 }
 
-pub fn grep(root: &Root, cx: &ToolContext, query: Query<'_>) -> Result<String> {
+pub fn grep(toolbox: &Toolbox, cx: &ToolContext, query: Query<'_>) -> Result<String> {
     check_length(query.pattern)?;
     let matcher = RegexMatcherBuilder::new()
         .case_insensitive(query.case_insensitive)
@@ -79,9 +83,10 @@ pub fn grep(root: &Root, cx: &ToolContext, query: Query<'_>) -> Result<String> {
     let glob = query.glob.filter(|glob| !glob.is_empty());
     let glob = glob.map(|glob| if glob.contains('/') { glob.into() } else { format!("**/{glob}") });
 
+    let root = &toolbox.root;
     let named = root.locate(query.path.unwrap_or("."))?.absolute;
     let mut rows = Rows::new(query.limit, DEFAULT_ROWS);
-    let unreadable = walk(root, cx, query.path, glob.as_deref(), |file| {
+    let missed = walk(toolbox, cx, query.path, glob.as_deref(), |file| {
         let (name, mut count) = (file.display(), 0_u64);
         let on_match = |number: u64, line: &[u8]| {
             count += 1;
@@ -112,7 +117,7 @@ pub fn grep(root: &Root, cx: &ToolContext, query: Query<'_>) -> Result<String> {
         let shown = rows.count();
         rows.notice(format_args!("there is more than these {shown} rows; narrow the search"));
     }
-    Ok(conclude(rows, unreadable))
+    Ok(conclude(rows, missed))
 }
 
 /// Shows `on_match` each line and its number, until it returns false.
@@ -134,27 +139,40 @@ impl<F: FnMut(u64, &[u8]) -> bool> Sink for Matches<F> {
     }
 }
 
-fn conclude(mut rows: Rows, unreadable: Vec<String>) -> String {
+/// The files that a walk did not get through.
+#[derive(Default)]
+struct Missed {
+    /// An error for each.
+    unreadable: Vec<String>,
+    secrets: usize,
+}
+
+fn conclude(mut rows: Rows, Missed { unreadable, secrets }: Missed) -> String {
     if rows.count() == 0 {
         rows.notice("nothing matches");
     }
     if let Some(first) = unreadable.first() {
         rows.notice(format_args!("{} could not be read, such as {first}", unreadable.len()));
     }
+    if secrets > 0 {
+        rows.notice(format_args!("{secrets} left out, as such files usually hold secrets"));
+    }
     rows.into_text()
 }
 
-/// Shows `visit` each file's path from the root, in order, until it returns false. Gives the
-/// errors of what could not be read.
+/// Shows `visit` each file's path from the root, in order, until it returns false.
 fn walk(
-    root: &Root,
+    toolbox: &Toolbox,
     cx: &ToolContext,
     path: Option<&str>,
     pattern: Option<&str>,
     mut visit: impl FnMut(&Path) -> io::Result<bool>,
-) -> Result<Vec<String>> {
-    let given = path.unwrap_or(".");
+) -> Result<Missed> {
+    let (root, given) = (&toolbox.root, path.unwrap_or("."));
     let start = root.locate(given)?;
+    if !start.absolute.is_dir() {
+        toolbox.refuse_secret(given, &start)?;
+    }
     let is_file = root.dir().metadata(&start.relative).map_err(about(given))?.is_file();
     let base = start.absolute.parent().filter(|_| is_file).unwrap_or(&start.absolute);
     let filter = pattern.map(|pattern| Filter::new(pattern, base)).transpose()?;
@@ -167,7 +185,7 @@ fn walk(
         .filter_entry(|entry| entry.file_name() != ".git")
         .sort_by_file_path(|left, right| left.as_os_str().cmp(right.as_os_str()))
         .build();
-    let mut unreadable = Vec::new();
+    let mut missed = Missed::default();
     for entry in walker {
         if cx.is_cancelled() {
             return Err(mistake("the search was cancelled"));
@@ -176,7 +194,7 @@ fn walk(
             Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_file()) => entry,
             Ok(_) => continue,
             Err(error) => {
-                unreadable.push(error.to_string());
+                missed.unreadable.push(error.to_string());
                 continue;
             }
         };
@@ -184,13 +202,19 @@ fn walk(
         if filter.as_ref().is_some_and(|filter| !filter.matcher.is_match(under(base))) {
             continue;
         }
+        if toolbox.is_secret(&start, under(&start.absolute)) {
+            missed.secrets += 1;
+            continue;
+        }
         match visit(under(root.path())) {
             Ok(true) => {}
             Ok(false) => break,
-            Err(error) => unreadable.push(format!("{}: {error}", under(root.path()).display())),
+            Err(error) => {
+                missed.unreadable.push(format!("{}: {error}", under(root.path()).display()))
+            }
         }
     }
-    Ok(unreadable)
+    Ok(missed)
 }
 
 struct Filter {

@@ -2,8 +2,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use amphi_core::testing::{Reply, ScriptedModel};
-use amphi_core::{Agent, ToolCall};
-use amphi_toolbox::FilesRead;
+use amphi_core::{Agent, Decision, RunId, ToolCall};
+use amphi_store::MemoryJournal;
+use amphi_toolbox::{FilesRead, Toolbox};
 use serde_json::json;
 
 use crate::{Project, fails_with};
@@ -171,4 +172,65 @@ async fn of_concurrent_runs_that_read_the_same_text_one_wins() {
     }
     let writes: tokio::task::JoinSet<_> = writes.into_iter().map(IntoFuture::into_future).collect();
     assert_eq!(writes.join_all().await.iter().filter(|write| write.is_ok()).count(), 1);
+}
+
+#[tokio::test]
+async fn a_write_does_not_reach_through_a_hard_link_and_says_so() {
+    let project = Project::new();
+    project.put("../outside", "old");
+    fs::hard_link(project.path("../outside"), project.path("file")).unwrap();
+
+    project.read("file").await.unwrap();
+    let report = project.edit("file", "old", "new").await.unwrap();
+    assert!(report.contains("other hard links"), "{report}");
+    assert_eq!([project.get("file"), project.get("../outside")], ["new", "old"]);
+    assert_eq!(project.write("file", "newer").await.unwrap(), "Wrote 5 bytes to file.");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_write_keeps_extended_attributes_and_gains_no_acl() {
+    const ACL: &str = "system.posix_acl_access";
+    // The kernel's form of `user::rw-,user:ID:rw-,group::---,mask::rw-,other::---`.
+    let acl_for = |user: u32| {
+        let entries = [(1, 6, !0), (2, 6, user), (4, 0, !0), (16, 6, !0), (32, 0, !0)];
+        let words = entries.into_iter().flat_map(|(tag, rights, id)| [tag | rights << 16, id]);
+        [2].into_iter().chain(words).flat_map(u32::to_le_bytes).collect::<Vec<_>>()
+    };
+    let project = Project::new();
+    let (shared, plain) = (project.path("shared"), project.path("plain"));
+    project.put("shared", "old");
+    project.put("plain", "old");
+    xattr::set(&shared, "user.origin", b"import").unwrap();
+    xattr::set(&shared, ACL, &acl_for(1234)).unwrap();
+    xattr::set(project.path(""), "system.posix_acl_default", &acl_for(5678)).unwrap();
+
+    for name in ["shared", "plain"] {
+        project.read(name).await.unwrap();
+        project.edit(name, "old", "new").await.unwrap();
+    }
+    assert_eq!(xattr::get(&shared, "user.origin").unwrap().unwrap(), b"import");
+    assert_eq!(xattr::get(&shared, ACL).unwrap(), Some(acl_for(1234)));
+    assert_eq!(xattr::get(&plain, ACL).unwrap(), None);
+}
+
+#[tokio::test]
+async fn an_approved_edit_applies_after_a_resume_unless_the_file_has_changed() {
+    for (meanwhile, expected) in [("one", "two"), ("one more", "one more")] {
+        let (project, journal, id) = (Project::new(), MemoryJournal::new(), RunId::random());
+        project.put("file", "one");
+        let attempt = async |model: ScriptedModel| {
+            let toolbox = Toolbox::new(project.path("")).unwrap();
+            let tools = toolbox.read_only().with(toolbox.edit_file().approval(true));
+            Agent::new(model).tools(tools).journal(journal.clone()).run("Go.").with_id(id).await
+        };
+        let edit = json!({"file_path": "file", "old_string": "one", "new_string": "two"});
+        let read = Reply::call("read_file", json!({"file_path": "file"}));
+        let suspended = attempt(ScriptedModel::new([read, Reply::call("edit_file", edit)])).await;
+        journal.resolve(&suspended.unwrap_err().waits()[0], Decision::approve()).unwrap();
+
+        project.put("file", meanwhile);
+        attempt(ScriptedModel::new(["Done."])).await.unwrap();
+        assert_eq!(project.get("file"), expected);
+    }
 }

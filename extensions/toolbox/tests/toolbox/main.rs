@@ -4,6 +4,7 @@
 mod confinement;
 mod files;
 mod search;
+mod secrets;
 mod shell;
 
 use std::fs;
