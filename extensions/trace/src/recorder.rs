@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use amphi_core::hook::Protected;
 use amphi_core::{Agent, Definition, Error, ErrorKind, Event, Result, RunId, Subscription};
 
 use crate::Trace;
@@ -27,8 +28,7 @@ struct Shared {
 
 enum Store {
     Memory(Mutex<Memory>),
-    /// The `runs` folder.
-    Disk(PathBuf),
+    Disk { runs: PathBuf, _protected: Protected },
 }
 
 #[derive(Default)]
@@ -51,11 +51,13 @@ impl Recorder {
     }
 
     /// Writes each run to `<workdir>/runs/<run id>/trace.json` as it goes. On Unix only the owner
-    /// can read the files. It fails if the folder cannot be made.
+    /// can read the files, and no file tool of this process can change them while the recorder
+    /// lives. It fails if the folder cannot be made.
     pub fn in_dir(workdir: impl AsRef<Path>) -> Result<Self> {
         let runs = std::path::absolute(workdir.as_ref().join(file::RUNS))?;
         std::fs::create_dir_all(&runs).map_err(file::at(&runs))?;
-        Ok(Self::new(Store::Disk(runs)))
+        let _protected = Protected::new([runs.clone()]);
+        Ok(Self::new(Store::Disk { runs, _protected }))
     }
 
     fn new(store: Store) -> Self {
@@ -77,7 +79,7 @@ impl Recorder {
     /// A run's trace so far.
     pub fn trace(&self, run_id: RunId) -> Result<Trace> {
         let memory = match &self.0.store {
-            Store::Disk(runs) => return Trace::read(runs.join(run_id.to_string())),
+            Store::Disk { runs, .. } => return Trace::read(runs.join(run_id.to_string())),
             Store::Memory(memory) => memory,
         };
         let logs = lock(memory).attempts.get(&run_id).cloned().ok_or_else(|| {
@@ -113,7 +115,7 @@ impl Recorder {
 
     fn begin(&self, run_id: RunId, diagram: Option<&str>) -> Destination {
         match &self.0.store {
-            Store::Disk(runs) => Writer::create(runs, run_id, diagram)
+            Store::Disk { runs, .. } => Writer::create(runs, run_id, diagram)
                 .map_or_else(|error| self.lose(error), Destination::File),
             Store::Memory(memory) => {
                 let log = Log { run_id, diagram: diagram.map(str::to_owned), records: Vec::new() };
@@ -150,7 +152,7 @@ impl fmt::Debug for Recorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0.store {
             Store::Memory(_) => f.write_str("Recorder(in memory)"),
-            Store::Disk(runs) => write!(f, "Recorder({runs:?})"),
+            Store::Disk { runs, .. } => write!(f, "Recorder({runs:?})"),
         }
     }
 }

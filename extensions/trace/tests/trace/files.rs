@@ -206,3 +206,13 @@ async fn the_file_grows_in_step_with_the_run() {
     }
     assert!(sizes[1] < sizes[0] * 11, "{sizes:?}");
 }
+
+#[test]
+fn the_folder_is_protected_for_as_long_as_anything_records_to_it() {
+    let dir = tempdir().unwrap();
+    let is_protected = || amphi_core::hook::Protected::paths().contains(&dir.path().join("runs"));
+    let listener = Recorder::in_dir(&dir).unwrap().listener();
+    assert!(is_protected());
+    drop(listener);
+    assert!(!is_protected());
+}
