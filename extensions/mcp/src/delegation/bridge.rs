@@ -14,6 +14,9 @@ use crate::{Http, Listening, Server};
 /// A typed answer comes as a call, so that one of the wrong shape goes back to the delegate's model.
 const SUBMIT: &str = "submit_answer";
 
+const NO_IMAGES: &str = "Any images in the messages and results above were left out. If the task \
+    depends on one, do not guess: say that you cannot see it, and submit no answer. ";
+
 type Request = (ToolCall, oneshot::Sender<Result<ToolOutput>>);
 
 pub struct Bridge {
@@ -64,7 +67,11 @@ impl Bridge {
             names if names.is_empty() => names,
             names => format!("The MCP server `amphi` has these tools for you: {names}. "),
         };
-        format!("{}\n\n{tools}Nobody can reply to questions. {ending}\n", self.job.prompt())
+        // An image in a tool's result leaves no mark in the prompt, so any result may have had one.
+        let task = self.job.prompt();
+        let may_lack_images = super::has_image(task) || task.contains("\nResult of ");
+        let images = if may_lack_images { NO_IMAGES } else { "" };
+        format!("{task}\n\n{images}{tools}Nobody can reply to questions. {ending}\n")
     }
 
     /// Runs calls until `program` ends. They run in this future and not in the server's tasks, so

@@ -37,6 +37,7 @@ pub struct Cli<D> {
     model: Option<String>,
     workdir: Option<PathBuf>,
     timeout: Duration,
+    omits_images: bool,
     args: Arguments,
     environment: Environment,
 }
@@ -62,7 +63,7 @@ impl<D: Driver> Cli<D> {
     pub fn with_driver(driver: D) -> Self {
         let (binary, model, workdir, args, environment) = Default::default();
         let timeout = Duration::from_secs(600);
-        Self { driver, binary, model, workdir, timeout, args, environment }
+        Self { driver, binary, model, workdir, timeout, omits_images: false, args, environment }
     }
 
     /// The program to run. The default is the driver's name, looked up in `PATH`.
@@ -86,6 +87,12 @@ impl<D: Driver> Cli<D> {
         Self { timeout: limit, ..self }
     }
 
+    /// Delegates even if a message of the conversation has an image. The program gets text alone,
+    /// so by default that is an error; with this, it is told that it cannot see the image.
+    pub fn omit_images(self) -> Self {
+        Self { omits_images: true, ..self }
+    }
+
     /// Adds arguments after the driver's own. Other users of the machine can see them.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.args.0.extend(args.into_iter().map(Into::into));
@@ -106,6 +113,13 @@ impl<D: Driver> Cli<D> {
     }
 
     async fn delegate(&self, job: Job) -> Result<String> {
+        if !self.omits_images && has_image(job.prompt()) {
+            return Err(misconfigured(format!(
+                "the conversation has an image, which `{}` would not see: give this unit to a \
+                 model, or call `omit_images()` if the task does not depend on it",
+                self.driver.name()
+            )));
+        }
         // Declared first, so that it goes only after the processes that write to it.
         let folder = private_folder()?;
         let workdir = self.workdir.as_deref().unwrap_or(folder.path());
@@ -148,6 +162,12 @@ impl<D: Driver> Cli<D> {
             }
         }
     }
+}
+
+/// A job has only its prompt, in which such a line stands for an image.
+fn has_image(prompt: &str) -> bool {
+    let mut speakers = prompt.lines().filter_map(|line| line.strip_suffix(": [image]"));
+    speakers.any(|role| matches!(role, "System" | "User" | "Assistant" | "Tool"))
 }
 
 fn conclude(

@@ -6,8 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
-use amphi_core::testing::ScriptedModel;
-use amphi_core::{Agent, Delegate, Error, ErrorKind, Event, Result, Think, Tool, agent};
+use amphi_core::testing::{Reply, ScriptedModel};
+use amphi_core::{
+    Agent, Delegate, Error, ErrorKind, Event, Image, Message, Result, Think, Tool, ToolOutput,
+    agent,
+};
 use amphi_mcp::{
     ClaudeCode, Cli, CliError, CliFailure, Client, Codex, Connection, Driver, Launch, Report,
 };
@@ -317,4 +320,36 @@ async fn the_drivers_read_their_programs_and_keep_secrets_off_the_command_line()
     let failed =
         claude(r#"{"type":"result","is_error":true,"result":"Not logged in"}"#).run("Go.").await;
     assert_eq!(cause(&failed.unwrap_err()).failure, CliFailure::Reported("Not logged in".into()));
+}
+
+#[tokio::test]
+async fn an_image_is_an_error_unless_it_may_be_omitted_with_a_notice() {
+    let fake = Fake::new();
+    fake.go();
+    let shown = Message::user("Add these.").with(Image::url("https://example.com/sum.png"));
+    let run = |cli| lead(cli).run("Go.").history([shown.clone(), Message::assistant("Soon.")]);
+
+    let error = run(fake.cli("echo 5")).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Config);
+    says(&error, "has an image");
+    assert!(!fake.0.path().join("prompt").exists());
+
+    assert_eq!(run(fake.cli("echo 5").omit_images()).await.unwrap().output, "5");
+    assert!(fake.note("prompt").contains("say that you cannot see it"));
+    lead(fake.cli("echo 5")).run("What does [image] mean?").await.unwrap();
+    assert!(!fake.note("prompt").contains("cannot see"));
+}
+
+#[tokio::test]
+async fn the_program_is_told_that_earlier_results_come_without_their_images() {
+    let fake = Fake::new();
+    fake.go();
+    let chart = Tool::new("chart", "Draw.", json!({"type": "object"}), async |_, _| {
+        Ok(ToolOutput::Parts(vec![Image::url("https://example.com/sum.png").into()]))
+    });
+    let model = ScriptedModel::new([Reply::call("chart", json!({})), Reply::text("Drawn.")]);
+    let earlier = Agent::new(model).tools(chart.unwrap()).run("Draw it.").await.unwrap();
+
+    lead(fake.cli("echo 5")).run("Go.").history(earlier.messages.to_vec()).await.unwrap();
+    assert!(fake.note("prompt").contains("say that you cannot see it"));
 }

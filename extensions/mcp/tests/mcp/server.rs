@@ -136,6 +136,17 @@ async fn a_whole_agent_is_served_as_a_tool() {
 }
 
 #[tokio::test]
+async fn a_served_agent_is_not_listed_as_safe_to_repeat() {
+    let ask = agent(tools![refund]).into_tool("ask", "Ask for a refund.");
+    let listening = Server::new(ask).http(Http::default().without_token()).await.unwrap();
+    for client in strangers(&listening).await {
+        let listed = serde_json::to_value(client.list_all_tools().await.unwrap()).unwrap();
+        assert_eq!(listed[0]["annotations"]["idempotentHint"], false);
+        assert_eq!(listed[0]["annotations"]["readOnlyHint"], false);
+    }
+}
+
+#[tokio::test]
 async fn a_client_can_edit_the_files_that_it_has_read() {
     let project = tempfile::tempdir().unwrap();
     std::fs::write(project.path().join("file"), "0").unwrap();
