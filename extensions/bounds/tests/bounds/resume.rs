@@ -68,3 +68,23 @@ async fn the_same_id_without_a_journal_shares_one_cap() {
     assert_eq!(restart().await.unwrap_err().kind(), ErrorKind::Refused);
     assert_eq!(world.ran(), ["restart"]);
 }
+
+#[tokio::test]
+async fn a_proposal_is_notified_once_however_often_the_run_is_resumed() {
+    let (world, journal, id) = (World::new(), MemoryJournal::new(), RunId::random());
+    let model = asking(&["flush"]);
+    let attempt = async || {
+        let agent = world.agent(model.clone(), world.armed()).journal(journal.clone());
+        agent.run("Go.").with_id(id).data(world.ran.clone()).await
+    };
+    let suspended = attempt().await.unwrap_err();
+    for _ in 0..2 {
+        assert_eq!(attempt().await.unwrap_err().kind(), ErrorKind::Suspended);
+    }
+    assert_eq!(world.reports(), ["flush proposed"]);
+
+    journal.resolve(&suspended.waits()[0], Decision::approve()).unwrap();
+    attempt().await.unwrap();
+    assert_eq!(world.ran(), ["flush"]);
+    assert_eq!(world.reports(), ["flush proposed", "flush executed-ok"]);
+}
