@@ -9,6 +9,8 @@ use crate::{Attempt, Kind, Status, Step, Trace};
 /// How many characters of an input or a result a short tree shows.
 const PREVIEW: usize = 100;
 const MOST_TRANSITIONS: usize = 12;
+/// The labels of the notes that explain how a step ended.
+const ALWAYS_SHOWN: [&str; 6] = ["retry", "refusal", "cancelled", "waits", "recipe", "evidence"];
 
 const BOLD: &str = "1";
 const DIM: &str = "2";
@@ -132,7 +134,7 @@ impl Tree<'_> {
         };
         field("in", DIM, &step.input)?;
         for note in &step.notes {
-            if self.full || matches!(&*note.label, "retry" | "refusal" | "cancelled" | "waits") {
+            if self.full || ALWAYS_SHOWN.contains(&&*note.label) {
                 field(&note.label, YELLOW, &note.text)?;
             }
         }
