@@ -118,7 +118,7 @@ async fn the_runs_of_a_session_take_turns_and_share_its_history() {
 
 #[tokio::test]
 #[ignore = "needs a Restate server"]
-async fn a_cancelled_run_leaves_its_session_what_it_had_finished() {
+async fn a_cancelled_run_makes_way_for_the_next_of_its_session() {
     let world = Arc::default();
     let mut served = Served::new(agent(&world)).await;
     for input in ["pay:Ann", "slowly:600000"] {
@@ -137,7 +137,21 @@ async fn a_cancelled_run_leaves_its_session_what_it_had_finished() {
     let last = served.server.call("ErrandSession/s/run", json!({"input": "send:last"})).await;
     assert_eq!(last, (200, json!("sent last")));
     assert!(!world.effects().contains(&"paid Ann".into()));
+}
 
+#[tokio::test]
+#[ignore = "needs a Restate server"]
+async fn a_run_cancelled_in_a_wait_leaves_its_session_what_it_had_finished() {
+    cancel_after_bob("send:Bob pay:Ann").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Restate server"]
+async fn a_run_cancelled_in_a_call_leaves_its_session_what_it_had_finished() {
+    cancel_after_bob("send:Bob slowly:600000").await;
+}
+
+async fn cancel_after_bob(input: &str) {
     // A plain agent's calls are in its history, where a workflow's are not.
     let world = Arc::default();
     let mut served = Served::new(agent(&world)).await;
@@ -146,15 +160,14 @@ async fn a_cancelled_run_leaves_its_session_what_it_had_finished() {
         Service::new("Errand", agent(&world)).prepare(|run| run.mode(amphi_core::Mode::Agent));
     served.worker =
         Some(Worker::start(service.heartbeat(HEARTBEAT).serve(("127.0.0.1", served.port))));
-    let sent = served
-        .server
-        .insist("ErrandSession/s/run/send", json!({"input": "send:Bob pay:Ann"}))
-        .await;
+    let sent = served.server.insist("ErrandSession/s/run/send", json!({ "input": input })).await;
     served.key = sent["invocationId"].as_str().unwrap().into();
     let began = Instant::now();
-    while !matches!(served.look().await, Stand::Waiting(_)) {
+    while !world.effects().contains(&"Bob".into()) {
         pause(began).await;
     }
+    // Long enough for Restate to store that call's result.
+    tokio::time::sleep(HEARTBEAT * 4).await;
     served.server.cancel(&served.key).await;
     served.server.call("ErrandSession/s/run", json!({"input": "send:last"})).await;
     let history = served.server.insist("ErrandSession/s/history", None).await;
