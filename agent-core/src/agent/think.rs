@@ -77,15 +77,7 @@ impl<A: Definition> Think<A> {
     async fn hand_to(&mut self, delegate: &dyn DynDelegate) -> Result<String> {
         let (at, Conversation { request, tools, context_len, .. }) =
             (self.scope.child(), &self.conversation);
-        let transcript: String = request.messages.iter().map(Message::transcript).collect();
-        let system = request.system().map(Message::text).unwrap_or_default();
-        let prompt = format!("{system}\n\n{transcript}").trim().to_owned();
-        let job = Job::new(
-            at.clone(),
-            prompt,
-            self.setup.batch(tools.clone(), 0, None),
-            request.output.clone(),
-        );
+        let job = Job::new(at.clone(), request, self.setup.batch(tools.clone(), 0, None));
         let conversation = request.messages.get(*context_len..).unwrap_or_default();
         let answer = run_step(&at, DelegationStep { delegate, job, conversation }).await?;
         self.conversation.push(Message::assistant(&answer));

@@ -200,6 +200,13 @@ impl StepLog for Attempt {
     }
 
     fn enter(&self, path: &StepPath, asked: Identity) -> Result<Recall> {
+        // A compaction that did not finish binds nothing, and may now cover other messages.
+        if let Some(around) = path.ancestors().last()
+            && self.active(&around, |step| step.signature.kind) == Some(StepKind::Compaction)
+            && self.unreached.verify(path, &asked).is_err()
+        {
+            self.unreached.take_within(&around);
+        }
         let (entry, signature) = (self.unreached.take(path, &asked)?, asked.signature);
         let steps = &mut *lock(&self.steps);
         let wait = entry.as_ref().and_then(Entry::wait).cloned();

@@ -9,8 +9,8 @@ use super::model::conversation_identity;
 use super::tool_set::ToolSet;
 use crate::engine::{Effect, RunContext, Scope, Step};
 use crate::values::{
-    BoxFuture, Event, Identity, MaybeSend, MaybeSync, Message, OutputFormat, Result, StepKind,
-    ToolCall, ToolOutput, Usage, interrupted, object_safe,
+    BoxFuture, Event, Identity, MaybeSend, MaybeSync, Message, OutputFormat, Part, Request, Result,
+    StepKind, ToolCall, ToolOutput, Usage, interrupted, object_safe,
 };
 
 /// Does a think unit's work in place of the agent's model. See [`Unit::delegate`](crate::Unit::delegate).
@@ -44,6 +44,7 @@ pub struct Job(Arc<JobParts>);
 
 struct JobParts {
     prompt: String,
+    has_images: bool,
     output: Option<OutputFormat>,
     batch: Batch,
     at: Scope,
@@ -52,15 +53,26 @@ struct JobParts {
 }
 
 impl Job {
-    pub(crate) fn new(
-        at: Scope,
-        prompt: String,
-        batch: Batch,
-        output: Option<OutputFormat>,
-    ) -> Self {
+    pub(crate) fn new(at: Scope, request: &Request, batch: Batch) -> Self {
+        fn is_image(part: &Part) -> bool {
+            match part {
+                Part::ToolResult(result) => result.content.iter().any(is_image),
+                part => matches!(part, Part::Image(_)),
+            }
+        }
+        let transcript: String = request.messages.iter().map(Message::transcript).collect();
+        let system = request.system().map(Message::text).unwrap_or_default();
+        let (prompt, output) =
+            (format!("{system}\n\n{transcript}").trim().to_owned(), request.output.clone());
+        let has_images = request.messages.iter().flat_map(Message::parts).any(is_image);
         let at_once = batch.settings.max_parallel_tools.clamp(1, u16::MAX.into()) as u32;
         let turn_taking = RwLock::with_max_readers((), at_once);
-        Self(Arc::new(JobParts { prompt, output, batch, at, turn_taking }))
+        Self(Arc::new(JobParts { prompt, has_images, output, batch, at, turn_taking }))
+    }
+
+    /// Whether the conversation has images, which the prompt cannot carry.
+    pub fn has_images(&self) -> bool {
+        self.0.has_images
     }
 
     /// The system prompt, the conversation so far and the unit's instructions, as one text.

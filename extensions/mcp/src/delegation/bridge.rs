@@ -67,10 +67,7 @@ impl Bridge {
             names if names.is_empty() => names,
             names => format!("The MCP server `amphi` has these tools for you: {names}. "),
         };
-        // An image in a tool's result leaves no mark in the prompt, so any result may have had one.
-        let task = self.job.prompt();
-        let may_lack_images = super::has_image(task) || task.contains("\nResult of ");
-        let images = if may_lack_images { NO_IMAGES } else { "" };
+        let (task, images) = (self.job.prompt(), if self.job.has_images() { NO_IMAGES } else { "" });
         format!("{task}\n\n{images}{tools}Nobody can reply to questions. {ending}\n")
     }
 

@@ -113,7 +113,7 @@ impl<D: Driver> Cli<D> {
     }
 
     async fn delegate(&self, job: Job) -> Result<String> {
-        if !self.omits_images && has_image(job.prompt()) {
+        if !self.omits_images && job.has_images() {
             return Err(misconfigured(format!(
                 "the conversation has an image, which `{}` would not see: give this unit to a \
                  model, or call `omit_images()` if the task does not depend on it",
@@ -162,12 +162,6 @@ impl<D: Driver> Cli<D> {
             }
         }
     }
-}
-
-/// A job has only its prompt, in which such a line stands for an image.
-fn has_image(prompt: &str) -> bool {
-    let mut speakers = prompt.lines().filter_map(|line| line.strip_suffix(": [image]"));
-    speakers.any(|role| matches!(role, "System" | "User" | "Assistant" | "Tool"))
 }
 
 fn conclude(

@@ -341,7 +341,7 @@ async fn an_image_is_an_error_unless_it_may_be_omitted_with_a_notice() {
 }
 
 #[tokio::test]
-async fn the_program_is_told_that_earlier_results_come_without_their_images() {
+async fn an_image_in_an_earlier_result_counts_too() {
     let fake = Fake::new();
     fake.go();
     let chart = Tool::new("chart", "Draw.", json!({"type": "object"}), async |_, _| {
@@ -350,6 +350,6 @@ async fn the_program_is_told_that_earlier_results_come_without_their_images() {
     let model = ScriptedModel::new([Reply::call("chart", json!({})), Reply::text("Drawn.")]);
     let earlier = Agent::new(model).tools(chart.unwrap()).run("Draw it.").await.unwrap();
 
-    lead(fake.cli("echo 5")).run("Go.").history(earlier.messages.to_vec()).await.unwrap();
-    assert!(fake.note("prompt").contains("say that you cannot see it"));
+    let refused = lead(fake.cli("echo 5")).run("Go.").history(earlier.messages.to_vec()).await;
+    says(&refused.unwrap_err(), "has an image");
 }
