@@ -145,7 +145,7 @@ pub fn cancel_at<A: amphi::Definition>(run: amphi::Run<A>, at: &'static str) -> 
 pub async fn drop_at<A: amphi::Definition>(run: amphi::Run<A>, at: &str) -> Event {
     let (sender, mut last) = tokio::sync::mpsc::unbounded_channel();
     let keep_last =
-        move |event: &Event| _ = event.is_terminal().then(|| sender.send(event.clone()));
+        move |event: &Event| _ = event.is_terminal().then(|| sender.send(event.clone()).is_ok());
     let mut events = run.on_event(keep_last).stream();
     while kind(&events.next().await.unwrap()) != at {}
     drop(events);

@@ -379,7 +379,10 @@ async fn a_model_that_goes_round_in_circles_is_asked_for_the_value_in_what_it_fo
     assert_eq!(shop.into_agent(&model).run("A-42").await.unwrap().output, 75);
     let requests = model.requests();
     let choices: Vec<_> = requests.iter().map(|request| request.tool_choice.clone()).collect();
-    assert_eq!(choices, [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Required, ToolChoice::None]);
+    assert_eq!(
+        choices,
+        [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Required, ToolChoice::None]
+    );
     let last = &requests[3].messages;
     assert!(results(last).is_empty());
     assert_has(last.last().unwrap().text(), "Total: 75 cents");

@@ -65,7 +65,7 @@ async fn a_finished_run_keeps_no_copy_of_a_loaded_history() {
 /// Count the boxes on a shelf.
 #[tool(read_only)]
 async fn boxes(shelf: usize) -> Result<u32, String> {
-    if shelf % 2 == 0 { Ok(1) } else { Err("the page now reads: boxes 77777".into()) }
+    if shelf.is_multiple_of(2) { Ok(1) } else { Err("the page now reads: boxes 77777".into()) }
 }
 
 struct Stocktake(usize);

@@ -80,7 +80,7 @@ impl<A: Definition> Agent<A> {
         self.set(|config| config.system = prompt.into())
     }
 
-    /// Adds tools: a `tools![...]` list, a `#[toolset]` value or a [`Tool`].
+    /// Adds tools: a `tools![...]` list, a `#[toolset]` value or a [`Tool`](crate::Tool).
     pub fn tools(self, tools: impl IntoTools) -> Self {
         self.set(|config| config.tools = config.tools.clone().with(tools))
     }

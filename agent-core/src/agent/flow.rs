@@ -45,7 +45,7 @@ impl<A: Definition> Flow<A> {
     }
 
     /// Makes a call that is known only at run time, such as one from
-    /// [`select_tools`](Steps::select_tools). Its failure is never recovered.
+    /// [`select_tools`](crate::Steps::select_tools). Its failure is never recovered.
     pub async fn call(&mut self, call: ToolCall) -> Result<ToolOutput> {
         let (.., result) = self.make_calls(vec![call]).await.remove(0);
         result.inspect(|_| self.succeed())

@@ -12,7 +12,8 @@ pub struct Outcome<T = String> {
     pub output: T,
     /// Everything that the run used, nested agents included.
     pub usage: Usage,
-    /// The whole history, without the system prompt. Give it to [`Run::history`] to continue.
+    /// The whole history, without the system prompt. To continue, give it to
+    /// [`Run::history`](crate::Run::history).
     pub messages: Vec<Message>,
     /// The run's id.
     pub run_id: RunId,

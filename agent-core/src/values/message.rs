@@ -101,7 +101,7 @@ impl Message {
         Self::new(Role::Assistant, [Part::Text(text.into())])
     }
 
-    /// A copy with one more part, such as an [`Image`], at the end.
+    /// A copy with one more part, such as an [`Image`](crate::Image), at the end.
     pub fn with(&self, part: impl Into<Part>) -> Self {
         self.with_parts(self.parts().iter().cloned().chain([part.into()]))
     }

@@ -67,7 +67,8 @@ impl Bridge {
             names if names.is_empty() => names,
             names => format!("The MCP server `amphi` has these tools for you: {names}. "),
         };
-        let (task, images) = (self.job.prompt(), if self.job.has_images() { NO_IMAGES } else { "" });
+        let (task, images) =
+            (self.job.prompt(), if self.job.has_images() { NO_IMAGES } else { "" });
         format!("{task}\n\n{images}{tools}Nobody can reply to questions. {ending}\n")
     }
 
