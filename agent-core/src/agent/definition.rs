@@ -143,6 +143,13 @@ pub struct Round {
 
 /// The deterministic primitives. A [`Flow`] derefs to the workflow's, whose failed steps can be
 /// recovered. The `observation`, `before_action` and `after_action` methods get ones that cannot.
+///
+/// ```
+/// # use amphi_core::{Definition, Result, Steps};
+/// async fn translate<A: Definition>(steps: &mut Steps<A>, text: &str) -> Result<String> {
+///     steps.llm(format!("Put this into French: {text}")).await
+/// }
+/// ```
 pub struct Steps<A: Definition> {
     pub(super) this: Arc<A>,
     pub(super) record: Record<A>,
@@ -205,6 +212,13 @@ type Until<A> = maybe_sync!(Fn(&A, &Record<A>) -> bool);
 
 /// A think unit's settings. `#[think]` builds one from its method; build your own for
 /// [`Think::think`].
+///
+/// ```
+/// # use amphi_core::{Definition, Result, Think, Unit};
+/// async fn rate<A: Definition>(cx: &mut Think<A>) -> Result<u8> {
+///     cx.think(Unit::new("Rate the answer from 1 to 5.").max_attempts(2)).await
+/// }
+/// ```
 #[must_use]
 pub struct Unit<A: Definition> {
     pub(super) instructions: String,

@@ -5,6 +5,14 @@ use serde_json::Value;
 use crate::values::{Error, Evidence, Message, RunId, StepPath, Usage};
 
 /// What a run that ended well gives back.
+///
+/// ```
+/// # async fn example(agent: amphi_core::Agent) -> amphi_core::Result<()> {
+/// let first = agent.run("Name a river.").await?;
+/// println!("{}, for {} tokens", first.output, first.usage.total());
+/// agent.run("How long is it?").history(first.messages).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome<T = String> {

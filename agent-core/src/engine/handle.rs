@@ -7,6 +7,15 @@ use super::stop::Stop;
 use crate::values::{Error, ErrorKind, Message, Wait};
 
 /// Cancels a run, or sends it a message. Clones are cheap, and work from any task.
+///
+/// ```
+/// # fn example(agent: amphi_core::Agent) {
+/// let run = agent.run("Plan a trip.");
+/// let handle = run.handle();
+/// handle.send("Make it a cheap one.");
+/// handle.cancel("the user has left");
+/// # }
+/// ```
 #[derive(Clone, Default)]
 pub struct RunHandle(pub(crate) Arc<Control>);
 

@@ -12,6 +12,13 @@ use super::part::{Image, Part, ToolCall, ToolResult};
 use super::text::clip;
 
 /// A tool's successful result.
+///
+/// ```
+/// # use amphi_core::ToolOutput;
+/// let output = ToolOutput::json(&[2, 3])?;
+/// assert_eq!(output.parse::<Vec<u8>>()?, [2, 3]);
+/// # Ok::<(), amphi_core::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
