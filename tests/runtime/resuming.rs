@@ -86,6 +86,16 @@ async fn a_step_that_timed_out_times_out_again_though_it_would_be_quick_now() {
     assert_eq!(trail.get(), ["false"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_timeout_that_a_resume_waits_out_again_counts_once_against_the_limit() {
+    let journal = MemoryJournal::new();
+    let agent = Chore::Impatient.into_agent(silent()).journal(journal.clone());
+    let agent = agent.time_limit(SECOND * 3 / 2);
+    let attempt = || agent.run("go").with_id(id()).data(2 * SECOND);
+    say_yes(&journal, attempt().await.unwrap_err());
+    assert_eq!(attempt().await.unwrap().output, "false yes");
+}
+
 /// The fixture is that run at its suspension, with a context.
 #[tokio::test(start_paused = true)]
 async fn entries_of_format_2_are_resumed() {
@@ -246,6 +256,37 @@ async fn a_timeout_at_the_moment_of_a_takeover_does_not_bring_the_workflow_back(
             assert_eq!((&*outcome.output, trail.get().len()), ("the agent's", 0));
         }
     }
+}
+
+struct Clerk;
+
+async fn ask_elsewhere(flow: &mut Flow<Clerk>) -> Result<String> {
+    flow.human("Begin?").await
+}
+
+#[agent(tools(slow_failure), max_consecutive_fallbacks = 0)]
+impl Clerk {
+    async fn on_agent(&self, cx: &mut Think<Self>) -> Result<String> {
+        cx.think(Unit::new("")).await
+    }
+
+    async fn on_workflow(&self, flow: &mut Flow<Self>) -> Result<String> {
+        ask_elsewhere(flow).await?;
+        Ok(flow.act(slow_failure {}).await?.to_string())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_takeover_asks_if_the_run_has_and_a_cancel_leaves_its_answer_marked_unsent() {
+    let (journal, sessions) = (MemoryJournal::new(), MemoryStore::new());
+    let agent = Clerk.into_agent(ScriptedModel::new(["A refund."]));
+    let agent = agent.journal(journal.clone()).sessions(sessions.clone());
+    say_yes(&journal, agent.run("go").with_id(id()).session("s").await.unwrap_err());
+    assert_has(agent.resume(id()).await.unwrap_err(), "A refund.");
+    let run = agent.resume(id());
+    run.handle().cancel("too late");
+    assert_eq!(run.await.unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_has(texts(&sessions.get("s").unwrap().messages).pop().unwrap(), "was not sent");
 }
 
 struct Contractor;

@@ -56,6 +56,11 @@ pub fn run(case: &Case) -> Result<Vec<String>, String> {
     checked.map_err(|finding| format!("{}\n=> {finding}", story.join("\n"))).map(|()| story)
 }
 
+/// A step's failure that an attempt recorded before it was cut off ends the next attempt instead.
+fn is_replayed_fault(error: &amphi::Error) -> bool {
+    error.message().contains("outage") || error.message().starts_with("saving session `helper")
+}
+
 impl Application {
     pub fn input(&self) -> &'static str {
         if self.world.case.workflow.is_empty() { "script 0" } else { "the input" }
@@ -74,7 +79,7 @@ impl Application {
                     return self.calm().map(|()| None);
                 }
                 Some(Err(error))
-                    if error.waits().is_empty() && !error.message().contains("outage") =>
+                    if error.waits().is_empty() && !is_replayed_fault(&error) =>
                 {
                     return Err(format!("an attempt failed by itself: {error:?}"));
                 }

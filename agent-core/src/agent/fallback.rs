@@ -83,7 +83,7 @@ async fn take_over<A: Definition>(cx: &mut Think<A>, handover: Handover) -> Resu
     cx.run().handle().0.inbox.take_read_elsewhere().into_iter().for_each(|message| cx.say(message));
     cx.say(brief);
     let output = agent_body(cx).await?;
-    if is_forced && A::outline().asks_people {
+    if is_forced && (A::outline().asks_people || lock(&log.0).has_asked_person) {
         confirm(cx, A::answer_text(&output)).await?;
     }
     Ok(output)
@@ -93,6 +93,9 @@ async fn take_over<A: Definition>(cx: &mut Think<A>, handover: Handover) -> Resu
 async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Result<()> {
     let answer =
         answer.or_else(|| Some(cx.messages().last()?.text().into_owned())).unwrap_or_default();
+    // The session keeps the answer however this ends, so a later turn must know that it was not given.
+    let answered = cx.messages().len();
+    cx.say("A person did not accept that answer, and it was not sent.");
     let question = "The workflow failed, and an agent answered in its place.";
     let decision = if A::outline().human_channels.is_empty() && cx.scope.rules.approver.is_some() {
         let arguments = json!({ "answer": answer });
@@ -109,9 +112,10 @@ async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Re
             .any(|yes| said.trim().trim_end_matches(['.', '!']).eq_ignore_ascii_case(yes));
         if is_yes { Decision::approve() } else { Decision::deny(said) }
     };
-    let Decision::Deny { reason } = decision else { return Ok(()) };
-    // The session keeps the answer, so a later turn must know that it was never given.
-    cx.say("A person did not accept that answer, and it was not sent.");
+    let Decision::Deny { reason } = decision else {
+        cx.conversation.truncate(answered);
+        return Ok(());
+    };
     Err(Error::new(
         ErrorKind::Denied,
         format!("the agent's answer in the workflow's place was not accepted: {reason}"),

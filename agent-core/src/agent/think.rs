@@ -165,7 +165,10 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
         conversation: &'a mut Conversation,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            for message in receive_mail(&self.steps.scope, turn, conversation).await? {
+            for message in
+                receive_mail(&self.steps.scope, turn, &self.steps.setup.config.steps, conversation)
+                    .await?
+            {
                 self.recovery.inspect(|recovery| {
                     recovery.show(Passage::new(Source::Person, &message.text()))
                 });

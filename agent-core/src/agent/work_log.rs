@@ -24,6 +24,7 @@ pub(super) struct Work {
     dropped: usize,
     pub recovered: Vec<Recovered>,
     pub took_over: bool,
+    pub has_asked_person: bool,
 }
 
 impl WorkLog {
@@ -105,6 +106,7 @@ impl StepObserver for WorkLog {
     }
 
     fn asked(&self, prompt: &str, answer: &Result<String>) {
+        lock(&self.0).has_asked_person = true;
         match answer {
             Ok(answer) => self.add(
                 &format!("Asked a person {prompt:?}, who answered {answer:?}"),

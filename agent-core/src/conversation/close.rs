@@ -172,7 +172,6 @@ impl Lifecycle {
         let checkpoint = conversation
             .checkpoint(&self.at, &self.config.steps, CheckpointReason::Ended(state))
             .await;
-        checkpoint.as_ref().err().inspect(|error| self.keep_out_rejected(conversation, error));
         keep_first_error(result, checkpoint);
         self.save_session(conversation, result).await;
     }
@@ -187,6 +186,12 @@ impl Lifecycle {
         let (from, usage) = (conversation.unanswered_from(), self.at.run.usage());
         if from <= input_at && usage.tool_calls == 0 && (error.is_veto() || self.session.is_some())
         {
+            if error.is_veto() && self.has_passed_input && from < input_at {
+                // The hook may have meant what earlier runs left unanswered, and would do so for ever.
+                let leftovers = conversation.messages()[from..input_at].iter().map(set_aside);
+                conversation.replace(from, leftovers.collect());
+                return conversation.truncate(input_at);
+            }
             // Nothing came of the input, so the session stays as it was.
             self.session = None;
             return conversation.truncate(if error.is_veto() { input_at } else { usize::MAX });

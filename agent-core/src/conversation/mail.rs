@@ -2,7 +2,7 @@
 
 use super::state::Conversation;
 use crate::engine::{MAIL, Scope};
-use crate::steps::record;
+use crate::steps::{StepSettings, record};
 use crate::values::{Event, Message, Result};
 
 /// Whether messages wait for this turn, or did when an earlier attempt came to it.
@@ -22,6 +22,7 @@ pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
 pub(crate) async fn receive_mail(
     scope: &Scope,
     turn: u32,
+    settings: &StepSettings,
     conversation: &mut Conversation,
 ) -> Result<Vec<Message>> {
     if !has_mail(scope, turn).await {
@@ -34,5 +35,6 @@ pub(crate) async fn receive_mail(
         scope.emit(|meta| Event::MessageReceived { meta, message: message.clone() });
         conversation.push(message.clone());
     }
+    scope.run.or_halt(conversation.announce(scope, settings).await).await;
     Ok(mail)
 }

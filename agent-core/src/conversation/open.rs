@@ -33,6 +33,8 @@ pub(crate) struct Lifecycle {
     pub(super) loaded: usize,
     /// Where the input stands in the history. `None` until that is loaded.
     pub(super) input_at: Option<usize>,
+    /// Whether the hooks that see only the input have accepted it.
+    pub(super) has_passed_input: bool,
 }
 
 impl Lifecycle {
@@ -81,7 +83,15 @@ impl Lifecycle {
         };
         frame.shared.log.as_ref().inspect(|_| frame.restore_usage());
         let at = Scope::new(RunContext { frame: Arc::new(frame) }, path, rules);
-        Self { at, config, session: None, entry: None, loaded: 0, input_at: None }
+        Self {
+            at,
+            config,
+            session: None,
+            entry: None,
+            loaded: 0,
+            input_at: None,
+            has_passed_input: false,
+        }
     }
 
     pub fn is_nested(&self) -> bool {
@@ -211,6 +221,8 @@ impl Lifecycle {
         (template.effort, template.tool_choice) = (options.effort, options.tool_choice);
         let setup = Arc::new(Setup { config, template, tools });
         conversation.start(&setup);
+        conversation.announce(at, &setup.config.steps).await.map_err(Error::into_veto)?;
+        self.has_passed_input = true;
         conversation
             .checkpoint(at, &setup.config.steps, CheckpointReason::Started)
             .await

@@ -4,8 +4,8 @@ use super::config::Setup;
 use crate::engine::Scope;
 use crate::steps::{Checkpoint, CheckpointReason, StepSettings, ToolSet, hook};
 use crate::values::{
-    Error, Message, Part, Purpose, Request, Response, Result, Role, Summary, ToolChoice,
-    ToolOutput, ToolResult, interrupted,
+    Message, Part, Purpose, Request, Response, Result, Role, Summary, ToolChoice, ToolOutput,
+    ToolResult, interrupted, withhold,
 };
 
 #[derive(Default)]
@@ -199,28 +199,37 @@ impl Conversation {
         self.last_count = None;
     }
 
-    /// Shows the hooks the messages that they have not seen, and then the whole history.
+    /// Shows the hooks the messages that they have not seen. One that they reject loses its content.
+    pub async fn announce(&mut self, at: &Scope, settings: &StepSettings) -> Result<()> {
+        let mut first_error = Ok(());
+        while let Some(index) = self.announced.filter(|next| *next < self.record.len()) {
+            self.announced = Some(index + 1);
+            for extension in settings.extensions.iter().filter(|_| !at.run.is_replaying()) {
+                let message = &self.record[index];
+                if let Err(error) = hook!(at, extension.on_message(message)).await {
+                    self.replace(index, vec![withhold(&self.record[index])]);
+                    first_error = first_error.and(Err(error));
+                    break;
+                }
+            }
+        }
+        first_error
+    }
+
+    /// Shows the hooks the new messages, and then the whole history.
     pub async fn checkpoint(
         &mut self,
         at: &Scope,
         settings: &StepSettings,
         reason: CheckpointReason,
     ) -> Result<()> {
-        let Some(announced) = &mut self.announced else { return Ok(()) };
-        if at.run.is_replaying() {
-            *announced = self.record.len();
+        self.announce(at, settings).await?;
+        if self.is_nested() || at.run.is_replaying() {
             return Ok(());
-        }
-        let extensions = &settings.extensions;
-        while let Some(message) = self.record.get(*announced) {
-            *announced += 1;
-            for extension in extensions {
-                hook!(at, extension.on_message(message)).await.map_err(Error::into_veto)?;
-            }
         }
         let checkpoint =
             Checkpoint { reason, messages: &self.record, partial_text: &self.partial_text };
-        for extension in extensions {
+        for extension in &settings.extensions {
             hook!(at, extension.on_checkpoint(checkpoint)).await?;
         }
         Ok(())

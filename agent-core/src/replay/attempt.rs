@@ -94,11 +94,11 @@ fn extent(path: &StepPath, signature: &StepSignature) -> StepPath {
 
 impl Attempt {
     fn new(run: RunId, claim: Box<dyn DynClaim>, entries: Entries) -> Self {
-        let worked_before_ms = entries.values().map(|entry| entry.worked_ms).max().unwrap_or(0);
         let noted = entries.iter().filter(|(_, entry)| !entry.notes.is_empty());
         let notes = noted.map(|(path, entry)| (path.clone(), entry.notes.clone())).collect();
         let (unreached, steps) =
             (Unreached::new(entries), Tracker { notes, ..Tracker::default() }.into());
+        let worked_before_ms = unreached.worked(&StepPath::default()).as_millis() as u64;
         Self { run, claim, unreached, began: Instant::now(), worked_before_ms, steps }
     }
 

@@ -130,7 +130,15 @@ impl Earlier for Unreached {
         let entries = lock(&self.entries);
         let times = || within(&entries, path).map(|(_, entry)| entry.worked_ms);
         let began = times().min().filter(|_| !path.segments().is_empty());
-        Duration::from_millis(times().max().unwrap_or(0) - began.unwrap_or(0))
+        // This attempt will wait out the timeout of each abandoned step again, and count it then.
+        let (mut latest, mut waited) = (began.unwrap_or(0), 0);
+        for (_, Entry { stage, worked_ms, .. }) in within(&entries, path) {
+            if matches!(stage, Stage::Abandoned) {
+                waited += worked_ms.saturating_sub(latest);
+            }
+            latest = latest.max(*worked_ms);
+        }
+        Duration::from_millis(latest - began.unwrap_or(0) - waited)
     }
 
     fn notes(&self) -> Vec<Note> {

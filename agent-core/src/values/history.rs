@@ -2,7 +2,7 @@
 
 use super::error::{Error, ErrorKind, Result};
 use super::message::{Message, Role};
-use super::part::{Part, Replay, ToolResult};
+use super::part::{Part, Replay, ToolCall, ToolResult};
 use super::text::clip;
 use super::tool_output::ToolOutput;
 
@@ -54,7 +54,7 @@ pub(crate) fn set_aside(message: &Message) -> Message {
     let shortened = |result: &ToolResult| {
         clip(&ToolOutput::Parts(result.content.clone()).to_string(), KEPT_BYTES).into_owned()
     };
-    replace_content(message, "[A message that the provider rejected is left out here.]", shortened)
+    replace_content(message, "[A message that was rejected is left out here.]", shortened)
         .with(original)
 }
 
@@ -70,7 +70,10 @@ fn replace_content(
     result: impl Fn(&ToolResult) -> String,
 ) -> Message {
     if message.role() != Role::Tool {
-        return message.with_parts([text.into()]);
+        let emptied =
+            |call: &ToolCall| Part::ToolCall(ToolCall { arguments: "{}".into(), ..call.clone() });
+        return message
+            .with_parts([text.into()].into_iter().chain(message.tool_calls().map(emptied)));
     }
     message.with_parts(message.tool_results().map(|old| {
         Part::ToolResult(ToolResult { content: vec![result(old).into()], ..old.clone() })
