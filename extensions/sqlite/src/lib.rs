@@ -16,6 +16,7 @@
 //! ```
 
 mod database;
+mod documents;
 mod file;
 mod journal;
 mod owners;

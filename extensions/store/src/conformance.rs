@@ -26,6 +26,8 @@ pub async fn check<S: Store>(open: impl AsyncFn() -> (S, S)) {
     runs_are_listed_in_order_and_can_be_removed(open().await).await;
     a_stale_session_is_not_saved(open().await).await;
     a_session_has_one_holder(open().await).await;
+    a_stale_document_is_not_swapped(open().await).await;
+    documents_are_listed_by_prefix(open().await).await;
 }
 
 /// An agent whose model pays once and answers, and the count of its payments.
@@ -209,4 +211,40 @@ async fn a_session_has_one_holder((first, second): (impl Store, impl Store)) {
     timeout(long, second.lock("other")).await.expect("another session is free").unwrap();
     drop(held);
     timeout(long, second.lock("s")).await.expect("dropping the lock frees the session").unwrap();
+}
+
+async fn a_stale_document_is_not_swapped((first, second): (impl Store, impl Store)) {
+    let version = async || second.document("d").await.unwrap().map(|document| document.version);
+    assert_eq!(version().await, None);
+    let (one, other) = join(
+        first.swap_document("d", None, Some(json!({"by": 1}))),
+        second.swap_document("d", None, Some(json!({"by": 2}))),
+    )
+    .await;
+    let (one, other) = (one.unwrap(), other.unwrap());
+    assert!(one != other, "exactly one of two swaps holds");
+    assert_eq!(first.document("d").await.unwrap().unwrap().body["by"], if one { 1 } else { 2 });
+
+    let created = version().await;
+    assert!(first.swap_document("d", created, Some(json!("changed"))).await.unwrap());
+    assert!(!second.swap_document("d", created, None).await.unwrap());
+    let changed = version().await;
+    assert!(second.swap_document("d", changed, None).await.unwrap());
+    assert_eq!(version().await, None);
+
+    assert!(first.swap_document("d", None, Some(json!("again"))).await.unwrap());
+    for stale in [None, created, changed] {
+        assert!(!second.swap_document("d", stale, None).await.unwrap(), "a version came twice");
+    }
+}
+
+async fn documents_are_listed_by_prefix((first, second): (impl Store, impl Store)) {
+    assert_eq!(second.documents("").await.unwrap(), []);
+    for key in ["é_/2", "é_/1", "éx/3", "É_/4", "xé_/5"] {
+        assert!(first.swap_document(key, None, Some(json!(key))).await.unwrap());
+    }
+    let listed = second.documents("é_/").await.unwrap();
+    assert_eq!(listed.iter().map(|document| &document.body).collect::<Vec<_>>(), ["é_/1", "é_/2"]);
+    assert_eq!(second.document("é_/1").await.unwrap().as_ref(), listed.first());
+    assert_eq!(second.documents("").await.unwrap().len(), 5);
 }

@@ -4,11 +4,12 @@ use amphi_core::journal::Entries;
 use amphi_core::platform::MaybeSend;
 use amphi_core::{Journal, Resolution, Result, RunId, SessionStore, Wait};
 
+use crate::documents::DocumentStore;
 use crate::runs::{RunFilter, RunInfo};
 
-/// A journal and a session store whose runs can be listed and answered from any process. Clones
-/// share their data. [`conformance::check`](crate::conformance::check) tests one.
-pub trait Store: Journal + SessionStore + Clone {
+/// A journal, with sessions and documents, whose runs can be listed and answered from any process.
+/// Clones share their data. [`conformance::check`](crate::conformance::check) tests one.
+pub trait Store: Journal + SessionStore + DocumentStore + Clone {
     /// The runs that `filter` [matches](RunFilter::matches), oldest first.
     fn list_runs(
         &self,

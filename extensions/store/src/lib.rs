@@ -15,9 +15,12 @@
 
 pub mod conformance;
 mod contract;
+mod documents;
 mod memory;
+mod memory_documents;
 mod runs;
 
 pub use contract::Store;
+pub use documents::{Document, DocumentStore};
 pub use memory::{MemoryClaim, MemoryJournal};
 pub use runs::{RunFilter, RunInfo, Status};

@@ -13,13 +13,15 @@ use amphi_core::{
 };
 
 use crate::contract::Store;
+use crate::memory_documents::Documents;
 use crate::runs::{RunFilter, RunInfo, Status};
 
-/// Runs and sessions that last as long as the process. Clones share them.
+/// Runs, sessions and documents that last as long as the process. Clones share them.
 #[derive(Clone, Default)]
 pub struct MemoryJournal {
     runs: Arc<Mutex<Runs>>,
     sessions: MemoryStore,
+    pub(crate) documents: Arc<Mutex<Documents>>,
 }
 
 #[derive(Default)]

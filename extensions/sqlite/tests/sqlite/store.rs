@@ -11,6 +11,7 @@ use amphi_core::serde_json::json;
 use amphi_core::testing::{Reply, ScriptedModel};
 use amphi_core::{ErrorKind, Need, Resolution, Result, RunId, Session, SessionStore};
 use amphi_sqlite::{Status, Store};
+use amphi_store::DocumentStore;
 use tempfile::TempDir;
 use tokio::sync::Semaphore;
 
@@ -233,6 +234,11 @@ async fn a_file_of_version_1_is_resumed() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/store-v1.db");
     fs::copy(fixture, &path).unwrap();
     let store = Store::open(&path).unwrap();
+    assert_eq!(store.documents("").await.unwrap(), []);
+    assert!(store.swap_document("d", None, Some(1.into())).await.unwrap());
+    drop(store);
+    let store = Store::open(&path).unwrap();
+    assert_eq!(store.document("d").await.unwrap().unwrap().body, 1);
     let [wait] = &store.waits().await.unwrap()[..] else { panic!() };
     assert!(matches!(&wait.need, Need::Approval(call) if call.tool == "pay"));
     store.resolve(&wait.id, Resolution::Approve(None)).await.unwrap();
