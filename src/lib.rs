@@ -33,6 +33,9 @@ pub use amphi_bounds as bounds;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use amphi_mcp as mcp;
+#[cfg(feature = "recipes")]
+#[doc(inline)]
+pub use amphi_recipes as recipes;
 #[cfg(feature = "restate")]
 #[doc(inline)]
 pub use amphi_restate as restate;
@@ -76,6 +79,8 @@ mod manual {
         replay: "../docs/replay.md",
         #[cfg(feature = "bounds")]
         bounds: "../docs/bounds.md",
+        #[cfg(feature = "recipes")]
+        recipes: "../docs/recipes.md",
         #[cfg(feature = "toolbox")]
         toolbox: "../docs/toolbox.md",
         #[cfg(feature = "mcp")]
