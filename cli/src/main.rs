@@ -3,8 +3,10 @@
 mod ask;
 mod completions;
 mod new;
+mod recipes;
 mod runs;
 mod source;
+mod store;
 mod terminal;
 mod trace;
 
@@ -31,6 +33,7 @@ enum Command {
     New(new::New),
     Ask(ask::Ask),
     Runs(runs::Runs),
+    Recipes(recipes::Recipes),
     Trace(trace::Trace),
     Completions(completions::Completions),
 }
@@ -41,6 +44,7 @@ async fn main() -> ExitCode {
         Command::New(new) => new.run(),
         Command::Ask(ask) => ask.run().await,
         Command::Runs(runs) => runs.run().await,
+        Command::Recipes(recipes) => recipes.run().await,
         Command::Trace(trace) => trace.run(),
         Command::Completions(completions) => completions.run(),
     };

@@ -2,17 +2,16 @@
 
 use std::fmt::Write;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use amphi::journal::{Entry, Stage};
 use amphi::sqlite::{RunInfo, Store};
 use amphi::{Error, Need, Resolution, Result, Wait};
-use clap::ValueHint;
 use serde_json::{Value, json};
 
-use crate::terminal;
+use crate::store::StoreFile;
+use crate::terminal::{self, line};
 
 /// List durable runs, and answer what they wait for
 #[derive(clap::Args)]
@@ -27,10 +26,8 @@ use crate::terminal;
 An ID is a wait's or a run's, or its first four characters or more.
 An answered run goes on when your program resumes it.")]
 pub struct Runs {
-    /// The store's file
-    #[arg(long, global = true, env = "AMPHI_STORE", default_value = Store::DEFAULT_PATH)]
-    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
-    store: PathBuf,
+    #[command(flatten)]
+    store: StoreFile,
     #[command(subcommand)]
     action: Action,
 }
@@ -107,13 +104,7 @@ fn read_json(text: &str) -> Result<Value, String> {
 
 impl Runs {
     pub async fn run(self) -> Result<ExitCode> {
-        if !self.store.exists() {
-            return Err(Error::other(format!(
-                "there is no store at {}; go to its folder, or name it with --store",
-                self.store.display()
-            )));
-        }
-        let store = Store::open(&self.store)?;
+        let store = self.store.open()?;
         let as_json = matches!(
             self.action,
             Action::List { json: true, .. } | Action::Show { json: true, .. }
@@ -320,13 +311,6 @@ fn advice(Wait { id, need, .. }: &Wait) -> String {
         Need::Answer { .. } => format!("  amphi runs answer {id} TEXT\n"),
         _ => format!("  amphi runs settle {id} --succeeded JSON | --failed REASON | --retry\n"),
     }
-}
-
-/// One line of at most that many characters. What could hide or reorder text is shown escaped.
-fn line(text: &str, most: usize) -> String {
-    let mut chars = text.chars();
-    amphi::text::escaped(chars.by_ref().take(most))
-        + if chars.next().is_some() { "..." } else { "" }
 }
 
 fn ago(then_ms: u64) -> String {

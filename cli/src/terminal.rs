@@ -31,3 +31,10 @@ pub fn is_closed_pipe(error: &amphi::Error) -> bool {
         error.downcast_ref::<io::Error>().filter(|_| error.kind() == amphi::ErrorKind::Other);
     cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
+
+/// One line of at most that many characters. What could hide or reorder text is shown escaped.
+pub fn line(text: &str, most: usize) -> String {
+    let mut chars = text.chars();
+    amphi::text::escaped(chars.by_ref().take(most))
+        + if chars.next().is_some() { "..." } else { "" }
+}

@@ -2,6 +2,7 @@
 
 mod ask;
 mod new;
+mod recipes;
 mod runs;
 mod trace;
 
