@@ -62,7 +62,7 @@ async fn job(agent: &Agent<Pricer>, items: impl Iterator<Item = Item>) -> Result
     let mut tally = Tally::default();
     for item in items {
         let Outcome { output, usage, recovered, .. } = agent.run(item.sku()).await?;
-        tally.model_calls += u64::from(usage.model_calls);
+        tally.model_calls += usage.model_calls;
         tally.by_recipe += recovered.iter().filter(|step| step.recipe.is_some()).count();
         tally.priced += usize::from(item.cents().is_some());
         tally.costly += usize::from(item.cents().is_some() && usage.model_calls > 0);
