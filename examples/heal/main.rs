@@ -40,7 +40,7 @@ impl Pricer {
 
     async fn on_agent(&self, cx: &mut Think<Self>) -> Result<Option<u32>> {
         if cx.is_recovering() {
-            cx.think::<()>(Unit::new("Do what is asked above.")).await?;
+            cx.think::<()>(Unit::new("Find the item's price, in cents.").max_attempts(5)).await?;
         }
         // The recovery has given up, so the item has no price.
         Ok(None)
@@ -58,10 +58,17 @@ struct Tally {
     wrong: Vec<String>,
 }
 
+fn is_live() -> bool {
+    std::env::var_os("AMPHI_MODEL").is_some()
+}
+
 async fn job(agent: &Agent<Pricer>, items: impl Iterator<Item = Item>) -> Result<Tally> {
     let mut tally = Tally::default();
     for item in items {
         let Outcome { output, usage, recovered, .. } = agent.run(item.sku()).await?;
+        if usage.model_calls > 0 && is_live() {
+            eprintln!("{}: {output:?}, after {} model calls", item.sku(), usage.model_calls);
+        }
         tally.model_calls += usage.model_calls;
         tally.by_recipe += recovered.iter().filter(|step| step.recipe.is_some()).count();
         tally.priced += usize::from(item.cents().is_some());
@@ -77,8 +84,12 @@ async fn job(agent: &Agent<Pricer>, items: impl Iterator<Item = Item>) -> Result
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let is_live = std::env::var_os("AMPHI_MODEL").is_some();
-    let model = if is_live { amphi::model_from_env()? } else { StandIn.into() };
+    let is_live = is_live();
+    let model = if is_live {
+        amphi::ModelBuilder::from_env()?.temperature(0.0).max_tokens(200).build()?
+    } else {
+        StandIn.into()
+    };
     if !is_live {
         println!("AMPHI_MODEL is not set, so a stand-in plays the model.\n");
     }

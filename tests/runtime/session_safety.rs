@@ -52,7 +52,11 @@ struct Censor;
 
 impl Extension for Censor {
     async fn on_message(&self, _: &RunContext, message: &Message) -> Result<()> {
-        if json!(message).to_string().contains("password") { Err(Error::other("refused")) } else { Ok(()) }
+        if json!(message).to_string().contains("password") {
+            Err(Error::other("refused"))
+        } else {
+            Ok(())
+        }
     }
 
     async fn after_model(&self, _: &RunContext, response: &mut Response) -> Result<()> {
@@ -78,29 +82,39 @@ async fn what_a_hook_refuses_or_withholds_is_never_saved() {
 async fn a_rejected_reply_call_or_sent_message_loses_its_content_and_no_other_does() {
     const WITHHELD: &str = "[A hook withheld this.]";
     let call = Reply::call("add", json!({"left": 1, "right": 1, "password": 0}));
-    for (reply, expected) in [("password".into(), &["go", WITHHELD][..]), (call, &["go", WITHHELD, ""]), (sum(1, 1), &["go", "", "", WITHHELD])] {
+    for (reply, expected) in [
+        ("password".into(), &["go", WITHHELD][..]),
+        (call, &["go", WITHHELD, ""]),
+        (sum(1, 1), &["go", "", "", WITHHELD]),
+    ] {
         let (store, model) = (MemoryStore::new(), ScriptedModel::new([reply]));
         let agent = Agent::new(&model).tools(tools![add]).extension(Censor).sessions(store.clone());
         let run = agent.run("go").session("s");
         let handle = run.handle();
-        let run = run.on_event(move |event| _ = kind(event) == "tool_completed" && handle.send("password"));
+        let run = run
+            .on_event(move |event| _ = kind(event) == "tool_completed" && handle.send("password"));
         assert_eq!(run.await.unwrap_err().kind(), ErrorKind::Hook);
         let saved = store.get("s").unwrap().messages;
         check_history(&saved).unwrap();
-        assert_eq!((texts(&saved), model.requests().len()), (expected.iter().map(|text| text.to_string()).collect(), 1));
+        assert_eq!(
+            (texts(&saved), model.requests().len()),
+            (expected.iter().map(|text| text.to_string()).collect(), 1)
+        );
         assert!(!json!(saved[..2]).to_string().contains("password"));
     }
 }
 
 #[tokio::test]
 async fn an_unanswered_input_that_a_hook_rejects_later_fails_one_run_only() {
-    let (store, model) = (MemoryStore::new(), ScriptedModel::new([Reply::error(outage()), "fine".into()]));
+    let (store, model) =
+        (MemoryStore::new(), ScriptedModel::new([Reply::error(outage()), "fine".into()]));
     let agent = Agent::new(model).sessions(store);
     agent.run("rude").session("s").await.unwrap_err();
-    let agent = agent.before_model(|_, request| match texts(&request.messages).contains(&"rude".into()) {
-        true => Err(Error::other("refused")),
-        false => Ok(None),
-    });
+    let agent =
+        agent.before_model(|_, request| match texts(&request.messages).contains(&"rude".into()) {
+            true => Err(Error::other("refused")),
+            false => Ok(None),
+        });
     agent.run("hello").session("s").await.unwrap_err();
     assert_eq!(agent.run("hello").session("s").await.unwrap().output, "fine");
 }

@@ -78,9 +78,7 @@ impl Application {
                 Some(Err(error)) if error.kind() == ErrorKind::Cancelled => {
                     return self.calm().map(|()| None);
                 }
-                Some(Err(error))
-                    if error.waits().is_empty() && !is_replayed_fault(&error) =>
-                {
+                Some(Err(error)) if error.waits().is_empty() && !is_replayed_fault(&error) => {
                     return Err(format!("an attempt failed by itself: {error:?}"));
                 }
                 _ => {}

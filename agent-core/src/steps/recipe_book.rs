@@ -82,6 +82,13 @@ impl Incident {
         &self.at.run
     }
 
+    /// The context and the session of this agent and of each one around it that has either.
+    pub fn owners(&self) -> Vec<(&Value, Option<&str>)> {
+        let owners =
+            self.run().lineage().map(|frame| (&frame.context, frame.session_id.as_deref()));
+        owners.filter(|(context, session)| !context.is_null() || session.is_some()).collect()
+    }
+
     /// Whether the application gave the run any [`data`](crate::Run::data), which may be a tenant's.
     pub fn has_data(&self) -> bool {
         self.run().lineage().any(|frame| frame.data.was_given)

@@ -235,7 +235,7 @@ events! {
         /// The hook's name.
         hook: String,
     }
-    /// An extension's hook failed, and the run with it.
+    /// An extension's hook failed, and the run with it, or a recipe book did, which the run survives.
     HookFailed {
         /// The extension's name.
         extension: String,

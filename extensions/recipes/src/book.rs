@@ -60,14 +60,16 @@ impl<S: DocumentStore> Recipes<S> {
                 scope(run)
                     .ok_or_else(|| unknown("`Recipes::scope` names no tenant for this run"))?
             ),
-            None => match (run.context()?, run.session_id()) {
-                (Value::Null, None) if incident.has_data() => {
+            None => match &incident.owners()[..] {
+                [] if incident.has_data() => {
                     return Err(unknown(
                         "the run has data, which may be a tenant's, and nothing says whose: give it a \
                          `Run::context`, or name its tenant with `Recipes::scope(|cx| ..)`",
                     ));
                 }
-                (context, session) => json!([context, session]),
+                [] => json!([null, null]),
+                [owner] => json!(owner),
+                owners => json!(owners),
             },
         };
         Ok(storage::key(&incident.agent, &incident.call.name, scope))

@@ -75,7 +75,6 @@ async fn a_nested_agent_has_the_tenant_of_the_run_around_it() {
 }
 
 #[tokio::test]
-#[ignore = "an `Incident` does not give the session of the run around a nested agent"]
 async fn a_nested_agent_has_the_session_of_the_run_around_it() {
     let outer = around(&trained().await).session("s");
     assert_eq!(outer.await.unwrap().output, Value::Null);
