@@ -184,7 +184,8 @@ async fn an_amount_counts_however_it_is_spelt_and_only_in_its_unit() {
                 json!([2900]),
                 json!([400, 42, 3300]),
             ),
-            ("see the page", "Zu zahlen: 19,90 EUR", json!([1990]), json!([19, 90])),
+            ("see the page", "Total: 19,90 EUR", json!([1990]), json!([19, 90])),
+            ("see the page", "Versand: 4,90 EUR", json!([]), json!([490])),
             ("see the page", "512", json!([512]), json!([51, 5120])),
         ],
     )
@@ -282,11 +283,11 @@ async fn text_variants_and_booleans_must_be_stated() {
             ("missing field `name`", "", json!([]), json!(["name"])),
             (
                 "see the page",
-                "Sent to José Núñez on Monday.",
+                "Customer: José Núñez. Sent on Monday.",
                 json!(["José Núñez"]),
                 json!(["Jose Nunez"]),
             ),
-            ("see the page", "Order B-17 was sent to Bo.", json!([]), json!(["Bo"])),
+            ("see the page", "Order B-17. Customer: Bo.", json!([]), json!(["Bo"])),
         ],
     )
     .await;
@@ -339,7 +340,7 @@ async fn every_part_of_a_list_or_a_struct_is_traced() {
     )
     .await;
     let parcel = |carrier, grams, days| json!({"carrier": carrier, "weight_grams": grams, "days_late": days});
-    let page = "Sent by DHL. Weight: 1,250 grams. It is two days late.";
+    let page = "Carrier: DHL. Weight: 1,250 grams. It is two days late.";
     let invented = json!([parcel("UPS", 1250, 2), parcel("DHL", 2, 1250), parcel("DHL", 1250, 0)]);
     assert_cases("parcel", &[("see the page", page, json!([parcel("DHL", 1250, 2)]), invented)])
         .await;
@@ -356,7 +357,7 @@ async fn every_part_of_a_list_or_a_struct_is_traced() {
 async fn a_value_without_evidence_goes_back_with_the_reason() {
     let read = Reply::call("page", json!({"order": "A-42"}));
     let model = ScriptedModel::new([offer(503), read, offer(15), offer(1599)]);
-    let shop = Shop { step: "total", error: "HTTP 503", page: "You paid 15.99 EUR." };
+    let shop = Shop { step: "total", error: "HTTP 503", page: "The total is 15.99 EUR." };
     let (events, outcome) = collect(shop.into_agent(&model).run("Go.")).await;
     let told = results(&model.requests()[3].messages);
     assert_has(&told[0], "there it is the `http`");
@@ -365,7 +366,7 @@ async fn a_value_without_evidence_goes_back_with_the_reason() {
     let recovered = outcome.unwrap().recovered.remove(0);
     assert_eq!(
         (recovered.value, &*recovered.evidence[0].quote),
-        (json!(1599), "You paid 15.99 EUR.")
+        (json!(1599), "The total is 15.99 EUR.")
     );
     let is_reported = |event: &Event| matches!(event, Event::RecoveryFinished { evidence, .. } if *evidence == recovered.evidence);
     assert!(events.iter().any(is_reported));

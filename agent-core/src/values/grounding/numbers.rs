@@ -1,9 +1,10 @@
 //! The values that a number in a text can stand for.
 
+use super::statement::Statement;
 use super::tokens::{Kind, Token};
+use super::units::Unit;
+use super::vocabulary::Vocabulary;
 
-pub(super) const MINOR_UNITS: &str = "cent ct pence penny ¢";
-pub(super) const MAJOR_UNITS: &str = "$ € £ usd eur gbp chf cad aud dollar euro franc";
 const SMALL: &str = "zero one two three four five six seven eight nine ten eleven twelve";
 
 /// An exact number: these digits, times ten to this power.
@@ -25,10 +26,6 @@ impl Decimal {
             self = Self(self.0 / 10, self.1.saturating_add(1));
         }
         self
-    }
-
-    pub fn is_whole(self) -> bool {
-        self.1 >= 0
     }
 
     pub fn approximate(self) -> f64 {
@@ -65,4 +62,28 @@ pub(super) fn readings(token: &Token) -> Vec<Decimal> {
         ))
     });
     with_point.iter().chain(&as_whole).filter_map(|text| Decimal::parse(text)).collect()
+}
+
+/// What `token` is worth in the unit that is wanted, with the sign and the units that `said` has.
+pub(super) fn worth(
+    token: &Token,
+    said: &Statement<'_>,
+    wanted: &Vocabulary,
+    is_integer: bool,
+) -> Vec<Decimal> {
+    let (wants_cents, wants_whole) =
+        (wanted.wants(|unit| unit == Unit::Cent), wanted.wants(Unit::is_currency));
+    let units = said.units();
+    let is_whole = units.iter().any(|unit| unit.is_currency());
+    let has_cents = token.text.chars().rev().nth(2).is_some_and(|mark| matches!(mark, '.' | ','));
+    let shift = match units.contains(&Unit::Cent) {
+        true if wants_whole && !wants_cents => -2,
+        false if wants_cents && (is_whole || has_cents) => 2,
+        // Where the step names no unit, a whole number for `EUR 12.50` can only be cents.
+        false if !wants_whole && is_whole && has_cents && is_integer => 2,
+        _ => 0,
+    };
+    let signed =
+        |it: Decimal| if said.is_negative { Decimal(-it.0.saturating_abs(), it.1) } else { it };
+    readings(token).into_iter().map(|reading| signed(reading).shifted(shift)).collect()
 }

@@ -65,9 +65,13 @@ impl<'a> Subject<'a> {
         self.values.contains(&token.text)
     }
 
+    pub fn has_name(&self, token: &Token) -> bool {
+        self.names.contains(token.stem())
+    }
+
     /// Whether `token` is a part of a phrase such as "order A-42".
     pub fn is_named_by(&self, token: &Token) -> bool {
-        self.names.contains(token.stem()) || self.has_value(token)
+        self.has_name(token) || self.has_value(token)
     }
 
     /// Whether a call with these arguments asked about something else.
@@ -114,7 +118,10 @@ impl<'a> Subject<'a> {
         let last = mentions[..mentions.partition_point(|&index| index < at.start)].last();
         let next = mentions.get(mentions.partition_point(|&index| index < at.end));
         let is_in_clause = |&&next: &&usize| {
-            text[at.end..next].iter().all(|token| token.kind == Kind::Word || token.is("#"))
+            text[at.end..next]
+                .iter()
+                .take(40)
+                .all(|token| token.kind == Kind::Word || token.is("#"))
         };
         next.filter(is_in_clause)
             .or(last)

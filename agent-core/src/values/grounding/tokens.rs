@@ -2,6 +2,12 @@
 
 use std::ops::Range;
 
+/// The texts of the marks that stand for tags: those within a line of text, and all others.
+pub(super) const INLINE: &str = "<b>";
+pub(super) const BLOCK: &str = "<p>";
+/// How far ahead a name or a tag is read.
+const LONGEST: usize = 200;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     /// `total_cents` and `totalCents` are two each.
@@ -28,6 +34,13 @@ impl Token {
             .unwrap_or(&self.text)
     }
 
+    /// What "assigned" and "assignees" have in common.
+    pub fn root(&self) -> &str {
+        let stem = self.stem();
+        let root = stem.strip_suffix("ed").unwrap_or(stem).trim_end_matches('e');
+        if root.len() > 2 { root } else { stem }
+    }
+
     /// Whether it is in `list`, whose items are parted by spaces.
     pub fn is(&self, list: &str) -> bool {
         list.split(' ').any(|item| item == self.text || item == self.stem())
@@ -38,20 +51,26 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
     let (mut tokens, mut at, mut is_in_list) = (Vec::new(), 0, false);
     while let Some(first) = text[at..].chars().next() {
         let (before, rest) = text.split_at(at);
+        if let Some((name, len)) = tag(rest) {
+            tokens.push(Token { kind: Kind::Mark, text: name.into(), span: at..at + len });
+            at += len;
+            continue;
+        }
         let is_sign = matches!(first, '-' | '−') && !before.ends_with(char::is_alphanumeric);
         let digits = &rest[if is_sign { first.len_utf8() } else { 0 }..];
         let (kind, len) = if digits.starts_with(|c: char| c.is_ascii_digit()) {
             let (kind, len) = number(digits, is_in_list);
             (Some(kind), rest.len() - digits.len() + len)
         } else if first.is_alphanumeric() {
-            let is_tag = before.ends_with('<') || before.ends_with("</");
             match &rest[..joined(rest)] {
-                _ if is_tag && !rest[..joined(rest)].contains('.') => {
-                    (None, run(rest, char::is_alphanumeric))
-                }
                 whole if whole.contains(char::is_numeric) => (Some(Kind::Id), whole.len()),
                 _ => (Some(Kind::Word), word(rest)),
             }
+        } else if let Some(ending) = rest.strip_prefix(['\'', '’'])
+            && before.ends_with(char::is_alphanumeric)
+            && ending.starts_with(char::is_alphabetic)
+        {
+            (Some(Kind::Word), first.len_utf8() + word(ending))
         } else if rest.starts_with("\\n") {
             (Some(Kind::Mark), 2)
         } else {
@@ -60,11 +79,26 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
                 matches!(first, '_' | '\\') || (first.is_whitespace() && first != '\n');
             ((!is_skipped).then_some(Kind::Mark), first.len_utf8())
         };
-        let text = || rest[..len].to_lowercase().replace("\\n", "\n");
+        let text = || rest[..len].to_lowercase().replace("\\n", "\n").replace('’', "'");
         tokens.extend(kind.map(|kind| Token { kind, text: text(), span: at..at + len }));
         at += len;
     }
     tokens
+}
+
+/// The mark for the tag at the start, and the tag's length.
+fn tag(text: &str) -> Option<(&'static str, usize)> {
+    let inner = text[..text.floor_char_boundary(LONGEST)].strip_prefix('<')?.split_once('>')?.0;
+    let name = inner.trim_start_matches('/').split([' ', '/']).next()?;
+    let is_name =
+        name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_ascii_alphanumeric());
+    let mark = match name {
+        "a" | "b" | "i" | "u" | "em" | "strong" | "code" => INLINE,
+        // Nothing explains this mark, so what is struck out is no evidence.
+        "s" | "del" | "strike" => "<del>",
+        _ => BLOCK,
+    };
+    is_name.then_some((mark, inner.len() + 2))
 }
 
 fn run(text: &str, takes: impl Fn(char) -> bool) -> usize {
@@ -73,6 +107,7 @@ fn run(text: &str, takes: impl Fn(char) -> bool) -> usize {
 
 /// Ends before a capital that follows a small letter.
 fn word(text: &str) -> usize {
+    let text = &text[..text.floor_char_boundary(LONGEST)];
     let letters = &text[..run(text, char::is_alphabetic)];
     let mut pairs = letters.chars().zip(letters.char_indices().skip(1));
     pairs
@@ -82,7 +117,6 @@ fn word(text: &str) -> usize {
 
 /// The length of the letters and digits at the start, with the marks that join them into one name.
 fn joined(text: &str) -> usize {
-    const LONGEST: usize = 200;
     let (text, mut len) = (&text[..text.floor_char_boundary(LONGEST)], 0);
     loop {
         len += run(&text[len..], char::is_alphanumeric);

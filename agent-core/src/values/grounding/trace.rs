@@ -1,14 +1,18 @@
 //! Finding the evidence for a value, or the reason why there is none.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use serde_json::Value;
 
-use super::label::{Label, Lead, NEGATIONS, Vocabulary};
-use super::numbers::{Decimal, MAJOR_UNITS, MINOR_UNITS, readings};
+use super::numbers::{Decimal, readings, worth};
+use super::spelling::{Spelling, list_at};
+use super::statement::Statement;
 use super::subject::Subject;
-use super::tokens::{Kind, Token, tokens};
+use super::text::Text;
+use super::tokens::tokens;
+use super::verdict::{Form, Place, Support};
+use super::vocabulary::Vocabulary;
 use crate::values::evidence::{Evidence, Source};
 use crate::values::text::clip;
 
@@ -37,10 +41,8 @@ impl Passage {
     }
 
     /// Whether a value that is all of the text, with no words beside it, is the wanted one.
-    fn vouches(&self, words: &Vocabulary) -> bool {
-        self.origin
-            .as_ref()
-            .is_none_or(|origin| tokens(origin).iter().any(|word| words.weight(word) > 0))
+    pub(super) fn vouches(&self, words: &Vocabulary) -> bool {
+        self.origin.as_ref().is_none_or(|origin| tokens(origin).iter().any(|word| words.has(word)))
     }
 }
 
@@ -60,38 +62,12 @@ pub(crate) fn trace(
 ) -> Result<Vec<Evidence>, String> {
     let (subject, schema) = (Subject::new(&wanted.arguments), wanted.schema.to_string());
     let texts = passages.iter().map(|passage| Text::new(passage, &subject)).collect();
-    let mut tracer =
-        Tracer { wanted, schema, subject, texts, best: HashMap::new(), found: Vec::new() };
-    tracer.walk(value, &Part { pointer: String::new(), field: "", is_item: false })?;
-    if tracer.found.is_empty() {
+    let (tracer, mut found) = (Tracer { wanted, schema, subject, texts }, Found::default());
+    tracer.walk(value, &Part { pointer: String::new(), field: "", is_item: false }, &mut found)?;
+    if found.evidence.is_empty() {
         return Err("nothing that you saw says that there is no value".into());
     }
-    Ok(tracer.found)
-}
-
-struct Text<'a> {
-    passage: &'a Passage,
-    tokens: Vec<Token>,
-    readings: Vec<Vec<Decimal>>,
-    mentions: Vec<usize>,
-    /// What the recovery's own call passed in. A tool that repeats it proves nothing.
-    echoes: Vec<Token>,
-    is_about_another: bool,
-}
-
-impl<'a> Text<'a> {
-    fn new(passage: &'a Passage, subject: &Subject<'_>) -> Self {
-        let own =
-            passage.arguments.as_object().filter(|_| matches!(passage.source, Source::Call(_)));
-        let echoes = own.into_iter().flatten().flat_map(|(_, value)| tokens(&value.to_string()));
-        let echoes =
-            echoes.filter(|token| token.kind != Kind::Mark && !subject.has_value(token)).collect();
-        let tokens = tokens(&passage.text);
-        let (readings, mentions) =
-            (tokens.iter().map(readings).collect(), subject.mentions(&tokens, &passage.text));
-        let is_about_another = mentions.is_empty() && subject.is_other_call(&passage.arguments);
-        Self { passage, tokens, readings, mentions, echoes, is_about_another }
-    }
+    Ok(found.evidence)
 }
 
 /// A place in the value.
@@ -99,55 +75,51 @@ struct Part<'a> {
     pointer: String,
     /// The name of the nearest field around it.
     field: &'a str,
+    /// Whether it is inside a list, so that its label may come several times.
     is_item: bool,
 }
+
+impl Part<'_> {
+    fn item(&self, index: usize) -> Self {
+        Self { pointer: format!("{}/{index}", self.pointer), field: self.field, is_item: true }
+    }
+}
+
+#[derive(Default)]
+struct Found {
+    evidence: Vec<Evidence>,
+    /// The text and token of each, since one place is evidence for one part.
+    used: HashSet<(usize, usize)>,
+}
+
+/// Where a value stands in a text, item by item if it is a list, and whether that is evidence.
+type Candidate = (Vec<Range<usize>>, Result<(), String>);
 
 struct Tracer<'a> {
     wanted: &'a Wanted,
     schema: String,
     subject: Subject<'a>,
     texts: Vec<Text<'a>>,
-    /// For each field, the most support that any number has.
-    best: HashMap<String, u32>,
-    found: Vec<Evidence>,
 }
 
-/// A place in a text, and why it is no evidence, if it is none.
-type Candidate = (Range<usize>, Result<(), String>);
-
 impl Tracer<'_> {
-    fn walk(&mut self, value: &Value, part: &Part<'_>) -> Result<(), String> {
+    fn walk(&self, value: &Value, part: &Part<'_>, found: &mut Found) -> Result<(), String> {
         match value {
+            // The key of a map is traced as the label of its value.
             Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
+                // An optional field that is left empty claims nothing.
+                if field.is_null() && self.is_in_schema(key) {
+                    return Ok(());
+                }
                 let pointer =
                     format!("{}/{}", part.pointer, key.replace('~', "~0").replace('/', "~1"));
-                // The key of a map is data too.
-                if !self.is_in_schema(key) {
-                    self.find(
-                        &key.as_str().into(),
-                        &Part { pointer: pointer.clone(), is_item: true, ..*part },
-                    )?;
-                }
-                // An optional field that is left empty claims nothing.
-                if field.is_null() {
-                    Ok(())
-                } else {
-                    self.walk(field, &Part { pointer, field: key, is_item: false })
-                }
+                self.walk(field, &Part { pointer, field: key, ..*part }, found)
             }),
-            Value::Array(items) if !items.is_empty() => {
-                items.iter().enumerate().try_for_each(|(index, item)| {
-                    self.walk(
-                        item,
-                        &Part {
-                            pointer: format!("{}/{index}", part.pointer),
-                            is_item: true,
-                            ..*part
-                        },
-                    )
-                })
+            Value::Array(items) if items.iter().any(|it| it.is_object() || it.is_array()) => {
+                let mut items = items.iter().enumerate();
+                items.try_for_each(|(index, item)| self.walk(item, &part.item(index), found))
             }
-            leaf => self.find(leaf, part),
+            leaf => self.find(leaf, part, found),
         }
     }
 
@@ -155,195 +127,111 @@ impl Tracer<'_> {
         self.schema.contains(&Value::from(name).to_string())
     }
 
-    fn find(&mut self, leaf: &Value, part: &Part<'_>) -> Result<(), String> {
-        let Wanted { name, description, arguments, .. } = self.wanted;
-        let subjects: Vec<_> = arguments
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys().map(String::as_str))
-            .collect();
-        let words =
-            Vocabulary::new(part.field, &format!("{name} {description}"), &subjects.join(" "));
-        if leaf.is_number() && !self.best.contains_key(part.field) {
-            let all = self
-                .texts
-                .iter()
-                .flat_map(|text| self.numbers(text, part, &words).map(move |found| (text, found)));
-            let fitting = all.filter(|(text, (at, label, _))| {
-                label.objection(&words).is_none() && self.check_subject(text, *at..*at + 1).is_ok()
-            });
-            let best = fitting.map(|(_, (_, label, _))| label.support(&words)).max();
-            self.best.insert(part.field.into(), best.unwrap_or(0));
-        }
+    fn find(&self, leaf: &Value, part: &Part<'_>, found: &mut Found) -> Result<(), String> {
+        let Wanted { name, description, .. } = self.wanted;
+        let words = Vocabulary::new(part.field, name, description, &self.subject);
+        let items = leaf.as_array().filter(|items| !items.is_empty());
+        let has_rivals = leaf.is_number() && !part.is_item;
+        let named = if has_rivals { self.named_numbers(&words) } else { Vec::new() };
         let mut reason = None;
-        for text in &self.texts {
-            let candidates = match leaf {
-                Value::Number(number) => self.as_number(text, number, part, &words),
+        for (index, text) in self.texts.iter().enumerate() {
+            let candidates = match (leaf, items) {
+                (_, Some(items)) => self.as_list(text, items, part, &words),
+                (Value::Number(_), _) => self.as_number(text, leaf, &words, &named),
                 _ => self.as_words(text, leaf, part, &words),
             };
-            for (at, verdict) in candidates {
-                let span = text.tokens[at.start].span.start..text.tokens[at.end - 1].span.end;
-                let quote = quote(&text.passage.text, &span);
-                match verdict.and_then(|()| self.check_subject(text, at)) {
+            for (places, verdict) in candidates {
+                let why = match verdict {
+                    Err(why) => why,
+                    Ok(()) if !found.used.insert((index, places[0].start)) => {
+                        "that is already another part of the value".into()
+                    }
                     Ok(()) => {
-                        self.found.push(Evidence {
-                            part: part.pointer.clone(),
-                            source: text.passage.source.clone(),
-                            span,
-                            quote,
-                        });
+                        let pointer = |index| match items {
+                            Some(_) => part.item(index).pointer,
+                            None => part.pointer.clone(),
+                        };
+                        let all = places.iter().enumerate();
+                        found.evidence.extend(all.map(|(n, at)| text.evidence(pointer(n), at)));
                         return Ok(());
                     }
-                    Err(why) => {
-                        _ = reason.get_or_insert(format!("{quote:?} is no evidence for it: {why}"))
-                    }
-                }
+                };
+                reason.get_or_insert_with(|| {
+                    format!("{:?} is no evidence for it: {why}", text.quote(&places[0]))
+                });
             }
         }
         let place =
             if part.pointer.is_empty() { String::new() } else { format!(" at `{}`", part.pointer) };
-        let reason = reason.unwrap_or("it is in nothing that you saw".into());
+        let reason = reason.unwrap_or_else(|| match items {
+            Some(_) => "nothing that you saw lists just these items, in this order".into(),
+            None => "it is in nothing that you saw".into(),
+        });
         Err(format!("{}{place} was not accepted, since {reason}", clip(&leaf.to_string(), 200)))
     }
 
-    fn check_subject(&self, text: &Text<'_>, at: Range<usize>) -> Result<(), String> {
-        let mut own = text.tokens[at.clone()].iter().filter(|token| token.kind != Kind::Mark);
-        let is_echo = |token: &Token| {
-            text.echoes.iter().any(|echo| {
-                echo.text == token.text
-                    || readings(echo).iter().any(|it| readings(token).contains(it))
-            })
+    fn verdict(
+        &self,
+        text: &Text<'_>,
+        at: Range<usize>,
+        form: Form,
+        wanted: &Vocabulary,
+    ) -> Result<Support, String> {
+        Place { text, at, form, wanted, subject: &self.subject }.verdict()
+    }
+
+    /// What the token at `at` is worth in the unit that is wanted, if it is a number.
+    fn worth(&self, text: &Text<'_>, at: usize, words: &Vocabulary) -> Vec<Decimal> {
+        let Some(token) = text.tokens.get(at).filter(|token| !readings(token).is_empty()) else {
+            return Vec::new();
         };
-        match self.subject.other(&text.tokens, &text.mentions, at) {
-            Some(other) => {
-                Err(format!("it is said of `{}`", &text.passage.text[other.span.clone()]))
-            }
-            None if text.is_about_another => Err("that call asked about something else".into()),
-            None if !text.echoes.is_empty() && own.all(is_echo) => {
-                Err("it only repeats what you passed to the tool".into())
-            }
-            None => Ok(()),
-        }
+        let said = Statement::around(text, &(at..at + 1), false);
+        worth(token, &said, words, !self.is_in_schema("number"))
     }
 
-    fn label<'t>(&self, text: &'t Text<'_>, at: Range<usize>, part: &Part<'_>) -> Label<'t> {
-        let (tokens, start) = (&text.tokens, at.start);
-        // An item has the label of its list, so this starts from the first item.
-        let mut first = start;
-        while part.is_item && start - first < 400 {
-            let gap =
-                tokens[..first].iter().rev().take_while(|token| token.is(", and \" '")).count();
-            let item = tokens[..first - gap]
-                .iter()
-                .rev()
-                .take_while(|token| token.kind == tokens[start].kind && !token.is("and"))
-                .count();
-            if item == 0 || !tokens[first - gap..first].iter().any(|token| token.is(", and")) {
-                break;
-            }
-            first -= gap + 1;
-        }
-        let is_subject =
-            |index: usize| index + 1 < first && self.subject.is_named_by(&tokens[index]);
-        Label::of(tokens, first..at.end, is_subject)
-    }
-
-    /// Each number of the text, with its label and what it is worth in the unit that is wanted.
-    fn numbers<'t>(
-        &'t self,
-        text: &'t Text<'_>,
-        part: &'t Part<'_>,
-        words: &'t Vocabulary,
-    ) -> impl Iterator<Item = (usize, Label<'t>, Vec<Decimal>)> {
-        let (wants_minor, wants_major) = (words.has_any(MINOR_UNITS), words.has_any(MAJOR_UNITS));
-        text.readings.iter().enumerate().filter(|(_, readings)| !readings.is_empty()).map(
-            move |(at, readings)| {
-                let label = self.label(text, at..at + 1, part);
-                let has_cents = text.tokens[at]
-                    .text
-                    .chars()
-                    .rev()
-                    .nth(2)
-                    .is_some_and(|mark| matches!(mark, '.' | ','));
-                let shifts: &[i32] =
-                    match (label.has_unit(MINOR_UNITS), label.has_unit(MAJOR_UNITS) || has_cents) {
-                        (true, _) if wants_major && !wants_minor => &[-2],
-                        (false, true) if wants_minor => &[2],
-                        // Where the step names no unit, a whole number for `EUR 12.50` can only be cents.
-                        (false, true)
-                            if !wants_major
-                                && label.has_unit(MAJOR_UNITS)
-                                && has_cents
-                                && !self.is_in_schema("number") =>
-                        {
-                            &[2]
-                        }
-                        _ => &[0],
-                    };
-                let values = readings
-                    .iter()
-                    .flat_map(|reading| shifts.iter().map(|shift| reading.shifted(*shift)));
-                (at, label, values.collect())
-            },
-        )
+    /// The numbers that the texts give under the wanted name.
+    fn named_numbers(&self, words: &Vocabulary) -> Vec<Vec<Decimal>> {
+        let places = self.texts.iter().flat_map(|it| (0..it.tokens.len()).map(move |at| (it, at)));
+        let named = places.filter_map(|(text, at)| {
+            let values = Some(self.worth(text, at, words)).filter(|values| !values.is_empty())?;
+            let support = self.verdict(text, at..at + 1, Form::Number, words);
+            (support == Ok(Support::Named)).then_some(values)
+        });
+        named.collect()
     }
 
     fn as_number(
         &self,
         text: &Text<'_>,
-        number: &serde_json::Number,
-        part: &Part<'_>,
+        number: &Value,
         words: &Vocabulary,
+        named: &[Vec<Decimal>],
     ) -> Vec<Candidate> {
         let Some(value) = Decimal::parse(&number.to_string()) else { return Vec::new() };
-        let count = text.tokens.iter().filter(|token| token.kind == Kind::Number).count();
-        let is_alone = !text.passage.is_failure
-            && text.tokens.iter().all(|token| matches!(token.kind, Kind::Number | Kind::Mark));
-        let is_status =
-            value.is_whole() && matches!(value.approximate() as i64, 400..=431 | 500..=511);
-        let judge = |label: &Label<'_>, at: usize| {
-            label.objection(words).map_or(Ok(()), Err)?;
-            let is_given = matches!(label.lead, Lead::Report | Lead::Copula)
-                || (label.lead > Lead::Nothing && count == 1);
-            match label.support(words) {
-                _ if is_alone
-                    && (count == 1 || part.is_item)
-                    && text.passage.source != Source::Input
-                    && text.passage.vouches(words) =>
-                {
-                    Ok(())
-                }
-                support if support < self.best[part.field] && !part.is_item => {
-                    Err("another number fits the step better".into())
-                }
-                0 if !is_given
-                    || is_status
-                    || text.tokens[at].kind == Kind::Word
-                    || !matches!(
-                        text.passage.source,
-                        Source::Error | Source::Call(_) | Source::Person
-                    ) =>
-                {
-                    Err("nothing beside it says that it is this value".into())
-                }
-                _ => Ok(()),
-            }
-        };
-        let candidates = self.numbers(text, part, words).filter_map(|(at, label, values)| {
+        let has_rival = named.iter().any(|values| !values.contains(&value));
+        let candidates = text.tokens.iter().enumerate().filter_map(|(at, token)| {
+            let values = self.worth(text, at, words);
             // A model that drops the cents, or forgets to count in them, is told so.
-            let is_near = text.readings[at]
-                .iter()
-                .any(|it| it.approximate().trunc() == value.approximate().trunc());
-            let verdict = match values.first() {
-                _ if values.contains(&value) => judge(&label, at),
-                Some(meant) if is_near => {
-                    judge(&label, at).and(Err(format!("that is {}", meant.approximate())))
+            let is_near = |it: &Decimal| it.approximate().trunc() == value.approximate().trunc();
+            let objection = match values.first()? {
+                _ if values.contains(&value) => {
+                    has_rival.then(|| "another number is given for the same thing".into())
+                }
+                meant if readings(token).iter().any(is_near) => {
+                    Some(format!("that is {}", meant.approximate()))
                 }
                 _ => return None,
             };
-            Some((at..at + 1, verdict))
+            let at = at..at + 1;
+            let verdict = self.verdict(text, at.clone(), Form::Number, words);
+            Some((vec![at], verdict.and(objection.map_or(Ok(()), Err))))
         });
         candidates.collect()
+    }
+
+    fn spellings(&self, leaf: &Value, part: &Part<'_>) -> Vec<Spelling> {
+        let name = if part.field.is_empty() { &self.wanted.name } else { part.field };
+        Spelling::all(leaf, name, leaf.as_str().is_some_and(|name| self.is_in_schema(name)))
     }
 
     fn as_words(
@@ -353,101 +241,46 @@ impl Tracer<'_> {
         part: &Part<'_>,
         words: &Vocabulary,
     ) -> Vec<Candidate> {
-        let is_variant = leaf.as_str().is_some_and(|name| self.is_in_schema(name));
-        let own_name = if part.field.is_empty() { &self.wanted.name } else { part.field };
-        // Each spelling, whether it needs the step's words beside it, and whether it must be negated.
-        let spellings: &[(&str, bool, bool)] = match leaf {
-            Value::String(text) => &[(text, false, false)],
-            Value::Bool(true) => {
-                &[("true", false, false), ("yes", false, false), (own_name, false, false)]
-            }
-            Value::Bool(false) => {
-                &[("false", false, false), ("no", true, false), (own_name, false, true)]
-            }
-            _ => &[("null", true, false), ("none", true, false), ("[]", true, false)],
-        };
         let mut candidates = Vec::new();
-        for &(spelling, needs_name, is_negated) in spellings {
-            let is_phrase = leaf.is_boolean() && spelling == own_name;
-            let mut sought = tokens(spelling);
-            sought.retain(|token| {
-                !((is_variant && token.kind == Kind::Mark)
-                    || (is_phrase && token.is("is has check get")))
-            });
-            let kept = || {
-                text.tokens.iter().enumerate().filter(|(_, token)| !(is_variant && token.is("-")))
-            };
-            let kept: Vec<_> = kept().collect();
-            let matches = kept.windows(sought.len().max(1)).filter(|window| {
-                window.iter().map(|it| &it.1.text).eq(sought.iter().map(|it| &it.text))
-            });
-            for window in matches {
-                let at = window[0].0..window[window.len() - 1].0 + 1;
-                let negations = text.tokens[..at.start]
-                    .iter()
-                    .rev()
-                    .take(3)
-                    .take_while(|token| token.is(NEGATIONS) || token.is("been be"))
-                    .count();
-                let has_negation = text.tokens[at.start - negations..at.start]
-                    .iter()
-                    .any(|token| token.is(NEGATIONS));
-                let label = self.label(text, at.start - negations..at.end, part);
-                let is_named = label.names.iter().any(|name| words.weight(name) > 0);
-                let is_key = text.tokens[at.end..]
-                    .iter()
-                    .find(|next| !next.is("\" '"))
-                    .is_some_and(|next| next.is(": ="));
-                let is_own_words = sought.iter().any(|word| words.is_diagnostic(word))
-                    || sought.iter().all(|word| words.weight(word) > 0);
-                let is_given = (is_named && label.lead > Lead::Nothing)
-                    || (label.lead >= Lead::Quote
-                        && !label
-                            .names
-                            .first()
-                            .is_some_and(|name| words.is_diagnostic(name) && !is_variant));
-                let is_whole = at.len() == text.tokens.len() && !text.passage.is_failure;
-                candidates.push((
-                    at,
-                    match () {
-                        _ if has_negation != is_negated => Err("there it says the opposite".into()),
-                        _ if is_whole && text.passage.vouches(words) => Ok(()),
-                        _ if is_whole => Err("that call asked about something else".into()),
-                        _ if is_key && !part.is_item => {
-                            Err("there it is a name, not a value".into())
-                        }
-                        _ if !leaf.is_string()
-                            && !is_phrase
-                            && !is_named
-                            && (needs_name || label.lead != Lead::Report) =>
-                        {
-                            Err("nothing beside it says that it is this value".into())
-                        }
-                        _ if text.passage.is_failure
-                            && (!is_given || (is_own_words && leaf.is_string() && !is_variant)) =>
-                        {
-                            Err("there it is a part of the failure's own wording".into())
-                        }
-                        _ if (is_variant || is_phrase)
-                            && text.passage.source == Source::Input
-                            && !is_named =>
-                        {
-                            Err("the request does not state it".into())
-                        }
-                        _ => Ok(()),
-                    },
-                ));
+        for spelling in self.spellings(leaf, part) {
+            let starts = 0..text.tokens.len();
+            for at in starts.filter_map(|start| Some(start..spelling.end(&text.tokens, start)?)) {
+                let verdict = match &text.tokens[at.end..] {
+                    [mark, next, ..]
+                        if spelling.form == Form::Variant
+                            && mark.is(", |")
+                            && self.is_in_schema(&next.text) =>
+                    {
+                        Err("there it is one of several choices".into())
+                    }
+                    _ => self.verdict(text, at.clone(), spelling.form, words),
+                };
+                candidates.push((vec![at], verdict.map(drop)));
             }
         }
         candidates
     }
-}
 
-fn quote(text: &str, span: &Range<usize>) -> String {
-    const AROUND: usize = 40;
-    let (start, end) = (
-        text.ceil_char_boundary(span.start.saturating_sub(AROUND)),
-        text.floor_char_boundary(span.end + AROUND),
-    );
-    clip(text[start..end].trim(), 400).into_owned()
+    fn as_list(
+        &self,
+        text: &Text<'_>,
+        items: &[Value],
+        part: &Part<'_>,
+        words: &Vocabulary,
+    ) -> Vec<Candidate> {
+        let spellings: Vec<_> = items.iter().map(|item| self.spellings(item, part)).collect();
+        let end_of = |index: usize, at: usize| match &items[index] {
+            Value::Number(number) => {
+                let value = Decimal::parse(&number.to_string())?;
+                self.worth(text, at, words).contains(&value).then_some(at + 1)
+            }
+            _ => spellings[index].iter().find_map(|spelling| spelling.end(&text.tokens, at)),
+        };
+        let candidates = (0..text.tokens.len()).filter_map(|start| {
+            let places = list_at(&text.tokens, start, items.len(), end_of)?;
+            let verdict = self.verdict(text, start..places.last()?.end, Form::List, words);
+            Some((places, verdict.map(drop)))
+        });
+        candidates.collect()
+    }
 }
