@@ -9,6 +9,7 @@ mod early_start;
 mod endings;
 mod events;
 mod evidence;
+mod evidence_texts;
 mod growth;
 mod hooks;
 mod journal;
