@@ -95,6 +95,12 @@ impl Recovery {
         lock(&self.examiner.seen).push(passage);
     }
 
+    /// Takes back a `give_up` of the present turn, and says whether there was one.
+    pub(super) fn revoke_giving_up(&self) -> bool {
+        let rulings = &mut lock(&self.rulings);
+        rulings.extract_if(.., |_, ruling| matches!(ruling, Ruling::GaveUp(_))).count() > 0
+    }
+
     /// Ends `on_agent`, by never returning, if a call has settled the matter.
     pub(super) async fn end_if_decided(&self, scope: &mut Scope) {
         if let Some((_, ruling)) = { lock(&self.rulings).pop_first() } {

@@ -1,7 +1,7 @@
 //! Keeping a recovering model at its task.
 //!
-//! A small model that has found the value tends to say so in words, which is giving up, or to copy
-//! its own earlier calls until its attempts run out.
+//! A small model that has found the value tends to say so in words, which is giving up, to give up
+//! beside the very call that finds it, or to copy its own earlier calls until its attempts run out.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::definition::{Definition, Round, Steps};
 use super::recovery::{RESOLVE, Recovery};
 use crate::conversation::{After, Conversation};
 use crate::steps::{Lookup, run_calls};
-use crate::values::{Message, OutputFormat, Role, ToolCall, ToolChoice, clip, lock};
+use crate::values::{Message, OutputFormat, Role, ToolCall, ToolChoice, ToolResult, clip, lock};
 
 #[derive(Default)]
 pub(super) struct Steering {
@@ -49,6 +49,9 @@ impl Steering {
                 conversation.push(Message::user(format!("Error: {error}")));
             }
         }
+        let is_finding = |it: &ToolResult| !it.is_error && recovery.tools.get(&it.name).is_none();
+        let has_found = results.iter().flat_map(Message::tool_results).any(is_finding);
+        let gave_up_unread = has_found && recovery.revoke_giving_up();
         recovery.end_if_decided(&mut steps.scope).await;
 
         let request = &mut conversation.request;
@@ -59,8 +62,11 @@ impl Steering {
             return After::AskAgain;
         }
         request.tool_choice = ToolChoice::Required;
-        if let Some(findings) =
-            findings_if_stuck(recovery, &thought, steps.setup.config.max_result_bytes)
+        let mut lookups = lock(&recovery.examiner.lookups).clone();
+        lookups.sort_by(|a, b| a.step.cmp(&b.step));
+        let findings = findings(&lookups, steps.setup.config.max_result_bytes);
+        if !findings.is_empty()
+            && (gave_up_unread || only_repeats(&thought, &lookups))
             && let Ok(format) = OutputFormat::new("result", recovery.examiner.holder.clone())
         {
             (request.output, request.tool_choice) = (Some(format), ToolChoice::None);
@@ -73,20 +79,20 @@ impl Steering {
     }
 }
 
-/// What the agent's calls have given, if there is something and `reply` brought nothing new.
-fn findings_if_stuck(recovery: &Recovery, reply: &Message, most_bytes: usize) -> Option<String> {
-    let mut lookups = lock(&recovery.examiner.lookups).clone();
-    lookups.sort_by(|a, b| a.step.cmp(&b.step));
+/// Whether `reply` has calls, and each gave just what it had given before.
+fn only_repeats(reply: &Message, lookups: &[Lookup]) -> bool {
     let is_repeat = |call: &ToolCall| {
         let is_same =
             |it: &&Lookup| it.call.name == call.name && it.call.arguments == call.arguments;
         let mut same = lookups.iter().rev().filter(is_same);
         same.next().zip(same.next()).is_some_and(|(now, before)| now.text == before.text)
     };
+    reply.tool_calls().next().is_some() && reply.tool_calls().all(is_repeat)
+}
+
+fn findings(lookups: &[Lookup], most_bytes: usize) -> String {
     let finding = |Lookup { call, text, .. }: &Lookup| {
         format!("`{}` with {} gave:\n{}\n", call.name, call.arguments, clip(text, most_bytes))
     };
-    let findings: String = lookups.iter().filter(|it| !it.is_error).map(finding).collect();
-    let is_stuck = reply.tool_calls().next().is_some() && reply.tool_calls().all(is_repeat);
-    (is_stuck && !findings.is_empty()).then_some(findings)
+    lookups.iter().filter(|it| !it.is_error).map(finding).collect()
 }
