@@ -16,7 +16,7 @@ const COPULAS: &str = "is are been isn aren";
 const REPORTING: &str = "say said read show got found received";
 const CHANGING: &str = "changed moved went updated rose fell";
 /// These take back a statement from outside its clause.
-const CONDITIONS: &str = "if unless when once until suppose assuming";
+const CONDITIONS: &str = "if unless when once until suppose assuming yesterday tomorrow formerly";
 const HEDGES: &str = "or not if unless until estimated approx expected example e.g like previous \
     previously formerly before was plus excluding";
 

@@ -7,6 +7,7 @@ use super::numbers::readings;
 use super::subject::Subject;
 use super::tokens::{Kind, Token, tokens};
 use super::trace::Passage;
+use super::units::Unit;
 use crate::values::evidence::{Evidence, Source};
 use crate::values::text::clip;
 
@@ -16,6 +17,8 @@ pub(super) struct Text<'a> {
     /// The headings over each token, in a table and in an object.
     pub cells: Vec<Option<[Range<usize>; 2]>>,
     pub keys: Vec<Range<usize>>,
+    /// The currency that it declares apart from its numbers.
+    pub currency: Option<Unit>,
     mentions: Vec<usize>,
     /// What the recovery's own call passed in. A tool that repeats it proves nothing.
     echoes: Vec<Token>,
@@ -33,7 +36,9 @@ impl<'a> Text<'a> {
         let (cells, keys) = (headings::of_cells(&tokens), headings::of_objects(&tokens));
         let mentions = subject.mentions(&tokens, &passage.text);
         let is_about_another = mentions.is_empty() && subject.is_other_call(&passage.arguments);
-        Self { passage, tokens, cells, keys, mentions, echoes, is_about_another }
+        let declared = tokens.iter().skip_while(|token| !token.is("currency")).take(5);
+        let currency = declared.filter_map(Unit::of).find(|unit| unit.is_currency());
+        Self { passage, tokens, cells, keys, currency, mentions, echoes, is_about_another }
     }
 
     /// Whether the value at `at` is said of `subject`.

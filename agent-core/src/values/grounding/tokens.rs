@@ -43,7 +43,8 @@ impl Token {
 
     /// Whether it is in `list`, whose items are parted by spaces.
     pub fn is(&self, list: &str) -> bool {
-        list.split(' ').any(|item| item == self.text || item == self.stem())
+        let stem = self.stem();
+        list.contains(stem) && list.split(' ').any(|item| item == self.text || item == stem)
     }
 }
 

@@ -137,6 +137,11 @@ impl Place<'_> {
             return Err(format!("there it goes with `{}`", word.text));
         }
 
+        let is_foreign = |unit| self.wanted.wants(Unit::is_currency) && !self.wanted.takes(unit);
+        if is_number && self.text.currency.is_some_and(is_foreign) {
+            return Err("that text is in another currency".into());
+        }
+
         let words: Vec<_> = if is_number { said.words().collect() } else { said.label.clone() };
         let is_linked = said.has_key || said.has_copula;
         let is_named = self.wanted.is_named_by(&words);
