@@ -15,4 +15,5 @@ mod units;
 mod verdict;
 mod vocabulary;
 
-pub(crate) use trace::{Passage, Wanted, trace};
+pub(crate) use text::Passage;
+pub(crate) use trace::{Wanted, trace};

@@ -1,6 +1,5 @@
 //! The values that a number in a text can stand for.
 
-use super::statement::Statement;
 use super::tokens::{Kind, Token};
 use super::units::Unit;
 use super::vocabulary::Vocabulary;
@@ -64,16 +63,16 @@ pub(super) fn readings(token: &Token) -> Vec<Decimal> {
     with_point.iter().chain(&as_whole).filter_map(|text| Decimal::parse(text)).collect()
 }
 
-/// What `token` is worth in the unit that is wanted, with the sign and the units that `said` has.
+/// What `token` is worth in the unit that is wanted, if it stands with these units and this sign.
 pub(super) fn worth(
     token: &Token,
-    said: &Statement<'_>,
+    units: &[Unit],
+    is_negative: bool,
     wanted: &Vocabulary,
     is_integer: bool,
 ) -> Vec<Decimal> {
     let (wants_cents, wants_whole) =
         (wanted.wants(|unit| unit == Unit::Cent), wanted.wants(Unit::is_currency));
-    let units = said.units();
     let is_whole = units.iter().any(|unit| unit.is_currency());
     let has_cents = token.text.chars().rev().nth(2).is_some_and(|mark| matches!(mark, '.' | ','));
     let shift = match units.contains(&Unit::Cent) {
@@ -83,7 +82,6 @@ pub(super) fn worth(
         false if !wants_whole && is_whole && has_cents && is_integer => 2,
         _ => 0,
     };
-    let signed =
-        |it: Decimal| if said.is_negative { Decimal(-it.0.saturating_abs(), it.1) } else { it };
+    let signed = |it: Decimal| if is_negative { Decimal(-it.0.saturating_abs(), it.1) } else { it };
     readings(token).into_iter().map(|reading| signed(reading).shifted(shift)).collect()
 }

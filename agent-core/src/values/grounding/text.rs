@@ -2,14 +2,46 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::headings;
 use super::numbers::readings;
 use super::subject::Subject;
 use super::tokens::{Kind, Token, tokens};
-use super::trace::Passage;
 use super::units::Unit;
+use super::vocabulary::Vocabulary;
 use crate::values::evidence::{Evidence, Source};
 use crate::values::text::clip;
+
+/// One text that a recovery saw.
+#[derive(Clone)]
+pub(crate) struct Passage {
+    pub source: Source,
+    pub text: String,
+    /// Whether it reports a failure, and so is mostly about that.
+    pub is_failure: bool,
+    /// The arguments of the call that gave it, or null.
+    pub arguments: Value,
+    /// The name and description of what gave it, if that says what a bare value is.
+    pub origin: Option<String>,
+}
+
+impl Passage {
+    pub fn new(source: Source, text: &str) -> Self {
+        Self {
+            is_failure: source == Source::Error,
+            source,
+            text: text.into(),
+            arguments: Value::Null,
+            origin: None,
+        }
+    }
+
+    /// Whether a value that is all of the text, with no words beside it, is the wanted one.
+    pub(super) fn vouches(&self, words: &Vocabulary) -> bool {
+        self.origin.as_ref().is_none_or(|origin| tokens(origin).iter().any(|word| words.has(word)))
+    }
+}
 
 pub(super) struct Text<'a> {
     pub passage: &'a Passage,

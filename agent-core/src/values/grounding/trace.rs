@@ -9,42 +9,11 @@ use super::numbers::{Decimal, readings, worth};
 use super::spelling::{Spelling, list_at};
 use super::statement::Statement;
 use super::subject::Subject;
-use super::text::Text;
-use super::tokens::tokens;
+use super::text::{Passage, Text};
 use super::verdict::{Form, Place, Support};
 use super::vocabulary::Vocabulary;
-use crate::values::evidence::{Evidence, Source};
+use crate::values::evidence::Evidence;
 use crate::values::text::clip;
-
-/// One text that a recovery saw.
-#[derive(Clone)]
-pub(crate) struct Passage {
-    pub source: Source,
-    pub text: String,
-    /// Whether it reports a failure, and so is mostly about that.
-    pub is_failure: bool,
-    /// The arguments of the call that gave it, or null.
-    pub arguments: Value,
-    /// The name and description of what gave it, if that says what a bare value is.
-    pub origin: Option<String>,
-}
-
-impl Passage {
-    pub fn new(source: Source, text: &str) -> Self {
-        Self {
-            is_failure: source == Source::Error,
-            source,
-            text: text.into(),
-            arguments: Value::Null,
-            origin: None,
-        }
-    }
-
-    /// Whether a value that is all of the text, with no words beside it, is the wanted one.
-    pub(super) fn vouches(&self, words: &Vocabulary) -> bool {
-        self.origin.as_ref().is_none_or(|origin| tokens(origin).iter().any(|word| words.has(word)))
-    }
-}
 
 /// What the failed step should have given.
 pub(crate) struct Wanted {
@@ -186,7 +155,7 @@ impl Tracer<'_> {
             return Vec::new();
         };
         let said = Statement::around(text, &(at..at + 1), false);
-        worth(token, &said, words, !self.is_in_schema("number"))
+        worth(token, &said.units(), said.is_negative, words, !self.is_in_schema("number"))
     }
 
     /// The numbers that the texts give under the wanted name.
