@@ -2,13 +2,46 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::headings;
 use super::numbers::readings;
 use super::subject::Subject;
 use super::tokens::{Kind, Token, tokens};
-use super::trace::Passage;
+use super::units::Unit;
+use super::vocabulary::Vocabulary;
 use crate::values::evidence::{Evidence, Source};
 use crate::values::text::clip;
+
+/// One text that a recovery saw.
+#[derive(Clone)]
+pub(crate) struct Passage {
+    pub source: Source,
+    pub text: String,
+    /// Whether it reports a failure, and so is mostly about that.
+    pub is_failure: bool,
+    /// The arguments of the call that gave it, or null.
+    pub arguments: Value,
+    /// The name and description of what gave it, if that says what a bare value is.
+    pub origin: Option<String>,
+}
+
+impl Passage {
+    pub fn new(source: Source, text: &str) -> Self {
+        Self {
+            is_failure: source == Source::Error,
+            source,
+            text: text.into(),
+            arguments: Value::Null,
+            origin: None,
+        }
+    }
+
+    /// Whether a value that is all of the text, with no words beside it, is the wanted one.
+    pub(super) fn vouches(&self, words: &Vocabulary) -> bool {
+        self.origin.as_ref().is_none_or(|origin| tokens(origin).iter().any(|word| words.has(word)))
+    }
+}
 
 pub(super) struct Text<'a> {
     pub passage: &'a Passage,
@@ -16,6 +49,8 @@ pub(super) struct Text<'a> {
     /// The headings over each token, in a table and in an object.
     pub cells: Vec<Option<[Range<usize>; 2]>>,
     pub keys: Vec<Range<usize>>,
+    /// The currency that it declares apart from its numbers.
+    pub currency: Option<Unit>,
     mentions: Vec<usize>,
     /// What the recovery's own call passed in. A tool that repeats it proves nothing.
     echoes: Vec<Token>,
@@ -33,7 +68,9 @@ impl<'a> Text<'a> {
         let (cells, keys) = (headings::of_cells(&tokens), headings::of_objects(&tokens));
         let mentions = subject.mentions(&tokens, &passage.text);
         let is_about_another = mentions.is_empty() && subject.is_other_call(&passage.arguments);
-        Self { passage, tokens, cells, keys, mentions, echoes, is_about_another }
+        let declared = tokens.iter().skip_while(|token| !token.is("currency")).take(5);
+        let currency = declared.filter_map(Unit::of).find(|unit| unit.is_currency());
+        Self { passage, tokens, cells, keys, currency, mentions, echoes, is_about_another }
     }
 
     /// Whether the value at `at` is said of `subject`.
