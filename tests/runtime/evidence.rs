@@ -391,7 +391,8 @@ async fn a_model_that_goes_round_in_circles_is_asked_for_the_value_in_what_it_fo
 
 #[tokio::test]
 async fn giving_up_beside_a_call_that_finds_something_does_not_count() {
-    let both = Reply::call("page", json!({ "order": "A-42" })).and_call("give_up", json!({"reason": "no"}));
+    let both = Reply::call("page", json!({ "order": "A-42" }))
+        .and_call("give_up", json!({"reason": "no"}));
     let model = ScriptedModel::new([both, Reply::json(json!({"value": 75}))]);
     let shop = Shop { step: "total", error: "gone", page: "Total: 75 cents" };
     assert_eq!(shop.into_agent(model).run("A-42").await.unwrap().output, 75);
