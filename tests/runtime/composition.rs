@@ -89,7 +89,7 @@ impl Outer {
     /// Divide.
     #[tool(read_only)]
     fn divide(&self, left: i64, right: i64) -> Result<i64, &str> {
-        left.checked_div(right).ok_or("the fallback for a division by zero is 0")
+        left.checked_div(right).ok_or("the service says \"0\"")
     }
 
     async fn on_agent(&self, cx: &mut Think<Self>) -> Result<String> {

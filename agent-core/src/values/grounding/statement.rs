@@ -85,6 +85,11 @@ impl<'a> Statement<'a> {
                     && (follows(":") || follows(BLOCK)) => {}
                 // A failure is told as a chain of clauses with colons between them.
                 _ if token.is(":") && !is_failure => {}
+                _ if token.is(")")
+                    && let Some(open) = inclusion(rest) =>
+                {
+                    before = &rest[..open]
+                }
                 _ if token.is(")") => is_in_brackets = true,
                 _ if token.is("(") && is_in_brackets => is_in_brackets = false,
                 _ if token.is(QUOTES)
@@ -100,6 +105,9 @@ impl<'a> Statement<'a> {
                 _ if token.is("of") || (token.is("for in - # * •") && !is_first) => {}
                 _ if token.is("*") && (self.has_key || follows(": *")) => {}
                 _ if token.is(REPORTING) && is_first => self.report = Some(token),
+                _ if token.is("to") && follows("come came amount") => {
+                    (before, self.has_copula) = (&rest[..rest.len() - 1], true);
+                }
                 _ if token.is("to") && is_first => match change(rest) {
                     Some(verb) => (before, self.has_copula) = (&rest[..verb], true),
                     None if rest.last().is_some_and(|verb| verb.text.ends_with("ed")) => {}
@@ -149,4 +157,10 @@ impl<'a> Statement<'a> {
 fn change(before: &[Token]) -> Option<usize> {
     let (at, _) = before.iter().enumerate().rev().take(5).find(|(_, word)| word.is(CHANGING))?;
     before.get(at + 1).is_none_or(|next| next.is("from")).then_some(at)
+}
+
+/// Where "(including tax" begins, if `before` ends with such a remark.
+fn inclusion(before: &[Token]) -> Option<usize> {
+    let (at, _) = before.iter().enumerate().rev().take(6).find(|(_, mark)| mark.is("("))?;
+    before.get(at + 1).is_some_and(|next| next.is("incl including")).then_some(at)
 }

@@ -54,6 +54,7 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
         let (before, rest) = text.split_at(at);
         if let Some((name, len)) = tag(rest) {
             tokens.push(Token { kind: Kind::Mark, text: name.into(), span: at..at + len });
+            tokens.extend(element_key(rest, at));
             at += len;
             continue;
         }
@@ -72,6 +73,9 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
             && ending.starts_with(char::is_alphabetic)
         {
             (Some(Kind::Word), first.len_utf8() + word(ending))
+        } else if rest.starts_with("....") {
+            // A row of dots leads from a label to its value.
+            (None, run(rest, |c| c == '.'))
         } else if rest.starts_with("\\n") {
             (Some(Kind::Mark), 2)
         } else {
@@ -91,8 +95,8 @@ pub(super) fn tokens(text: &str) -> Vec<Token> {
 fn tag(text: &str) -> Option<(&'static str, usize)> {
     let inner = text[..text.floor_char_boundary(LONGEST)].strip_prefix('<')?.split_once('>')?.0;
     let name = inner.trim_start_matches('/').split([' ', '/']).next()?;
-    let is_name =
-        name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_ascii_alphanumeric());
+    let is_name = name.starts_with(char::is_alphabetic)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let mark = match name {
         "a" | "b" | "i" | "u" | "em" | "strong" | "code" => INLINE,
         // Nothing explains this mark, so what is struck out is no evidence.
@@ -100,6 +104,21 @@ fn tag(text: &str) -> Option<(&'static str, usize)> {
         _ => BLOCK,
     };
     is_name.then_some((mark, inner.len() + 2))
+}
+
+/// `<total>` says what `total:` does. `at` is where `text` begins.
+fn element_key(text: &str, at: usize) -> Vec<Token> {
+    const HTML: &str = "a b i u s p em strong code del strike div span td th tr table tbody thead tfoot \
+        ul ol li dl dt dd br hr pre body html main section article header footer small label";
+    let name = &text[1..][..run(&text[1..], |c| c.is_ascii_alphabetic() || c == '_')];
+    let is_html = HTML.split(' ').any(|tag| tag.eq_ignore_ascii_case(name));
+    if is_html || !text[1 + name.len()..].starts_with('>') {
+        return Vec::new();
+    }
+    let mut key = tokens(name);
+    key.push(Token { kind: Kind::Mark, text: ":".into(), span: name.len()..name.len() + 1 });
+    key.iter_mut().for_each(|it| it.span = it.span.start + at + 1..it.span.end + at + 1);
+    key
 }
 
 fn run(text: &str, takes: impl Fn(char) -> bool) -> usize {

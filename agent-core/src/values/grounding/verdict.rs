@@ -16,7 +16,8 @@ const SOURCES: &str = "page feed reply response answer text field body source se
     file document message signal last";
 /// How a failure speaks of a text that it could not read.
 const FORMS: &str = "parse decode convert variant markup string number integer float digit boolean";
-const COMPLAINTS: &str = "cannot can could couldn not 't failed unable to unknown value type";
+const COMPLAINTS: &str = "cannot can could couldn not 't failed unable to unknown value type found near \
+    came back returned as";
 const FAULTS: &str = "bad invalid unexpected malformed";
 /// What a failure says of itself.
 const DIAGNOSTIC: &str = "error exception failed failure refused denied unavailable timeout timed \
@@ -90,12 +91,12 @@ impl Place<'_> {
         let is_unread = passage.is_failure
             && said.is_quoted
             && said.label.iter().any(|word| word.is(FORMS) || is_fault(word));
-        // A failure may name what stands in for the result.
-        let is_offered = passage.source == Source::Error
-            && said.has_copula
-            && said.label.last().is_some_and(|head| head.is("fallback"));
         let is_generic = |word: &Token| match self.form {
-            Form::Number => self.wanted.is_generic(word, &units),
+            Form::Number => {
+                // On a page, a price may be that of one item of many.
+                let is_own_price = passage.source == Source::Error && word.is("price cost");
+                self.wanted.is_generic(word, &units) || (self.wanted.is_sum && is_own_price)
+            }
             Form::Variant | Form::Claim { .. } => word.is("status state"),
             _ => false,
         };
@@ -111,8 +112,8 @@ impl Place<'_> {
         let fits_label = |word: &Token| {
             is_known(word)
                 || is_fault(word)
-                || is_offered
                 || (is_number && word.is("amount value count"))
+                || (is_number && self.wanted.is_sum && word.is("price cost paid charged to pay"))
                 || (self.form == Form::Text && word.is("name"))
                 || (is_claim && (word.is(NEGATIONS) || word.is("yet longer hasn")))
                 || (said.report.is_some() && (word.is(SOURCES) || is_owner(word)))
@@ -149,9 +150,7 @@ impl Place<'_> {
             && (said.label.iter().any(|word| self.subject.is_named_by(word))
                 || (said.label.iter().all(|word| !self.wanted.has(word)) && tokens[0].is("it")));
         let is_received = passage.source != Source::Input
-            && (is_unread
-                || is_offered
-                || said.report.is_some_and(|verb| self.reports(verb, said)));
+            && (is_unread || said.report.is_some_and(|verb| self.reports(verb, said)));
         let has_generic = said.label.iter().any(|word| is_generic(word));
         let is_implied = match self.form {
             Form::Number => has_generic || is_received || (is_of_subject && !units.is_empty()),

@@ -25,6 +25,8 @@ pub(super) struct Vocabulary {
     /// Whether a noun such as "amount" is enough to name it.
     is_plain: bool,
     is_count: bool,
+    /// Whether it is simply what something comes to, which is also what is charged and paid.
+    pub is_sum: bool,
 }
 
 impl Vocabulary {
@@ -65,7 +67,11 @@ impl Vocabulary {
         let words =
             field.iter().filter(is_own).chain(name.iter().chain(&description).filter(is_topic));
         let words = words.map(|word| word.root().to_owned()).collect();
-        Self { names, words, units, is_plain, is_count }
+        let is_sum = units.iter().any(|unit| unit.is_money())
+            && names
+                .iter()
+                .any(|name| matches!(&name[..], [word] if word == "total" || word == "amount"));
+        Self { names, words, units, is_plain, is_count, is_sum }
     }
 
     pub fn has(&self, word: &Token) -> bool {
