@@ -186,7 +186,7 @@ async fn recipes_that_disagree_decline_and_the_one_that_was_wrong_is_dropped() {
 async fn candidates_are_bounded_and_drive_out_no_trusted_recipe() {
     let book = trained().await;
     for letter in 'b'..='z' {
-        shop("total", format!("Total: 5 cents. Shop{letter}.")).teach(&book, "A-11", 5).await;
+        Shop { error: format!("fault{letter}"), ..costing(5) }.teach(&book, "A-11", 5).await;
     }
     assert_eq!(book.list().await.unwrap().len(), 9);
     assert_eq!(costing(80).answer(&book).await, 80);
