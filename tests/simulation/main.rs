@@ -48,6 +48,16 @@ fn the_invariants_hold_whatever_happens() {
     }
 }
 
+/// These once failed, and lie beyond the usual range. A change to `Case::generate` renumbers them.
+#[test]
+fn rare_cases_hold_too() {
+    for seed in [7678, 8894, 24_484, 31_205, 31_524, 60_167, 912_723] {
+        if let Err(finding) = driver::run(&Case::generate(seed)) {
+            panic!("seed {seed} fails:\n{finding}");
+        }
+    }
+}
+
 #[test]
 fn a_seed_always_tells_the_same_story() {
     for seed in 0..50 {

@@ -223,6 +223,10 @@ impl StepLog for Attempt {
             Some((Stage::Finished(json), data, _)) => {
                 let is_retryable = json.get().starts_with(r#"{"Err""#) && asked.is_repeatable;
                 steps.note_result(path, is_retryable.then(|| signature.clone()));
+                if self.unreached.has_within(path) {
+                    // The steps inside it built on any failure before it, although they are skipped now.
+                    steps.note_result(&path.child(0), None);
+                }
                 Recall::Finished(json, traces(path, data))
             }
             Some((Stage::Abandoned, _, worked_ms)) => Recall::Abandoned(

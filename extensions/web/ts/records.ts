@@ -128,7 +128,12 @@ export interface Events {
   compaction_started: { estimated_tokens: number; compacted: number; kept: number };
   compaction_completed: { summary: string };
   recovery_started: { failed: number[]; error: ErrorRecord };
-  recovery_finished: { failed: number[]; result: Fallible<Json>; evidence: Json[]; recipe: string | null };
+  recovery_finished: {
+    failed: number[];
+    result: Fallible<Json>;
+    evidence: Json[];
+    recipe: string | null;
+  };
   taken_over: { reason: string };
 }
 
