@@ -99,7 +99,7 @@ impl Shop {
 
     async fn on_agent(&self, cx: &mut Think<Self>) -> Result<Value> {
         if cx.is_recovering() {
-            cx.think::<()>(Unit::new("")).await?
+            cx.think::<()>(Unit::new(format!("Find the order's {}.", self.step))).await?
         }
         Ok("given up".into())
     }
@@ -545,6 +545,10 @@ async fn a_real_model_puts_in_no_wrong_value() {
                 });
                 Ok(None)
             });
+        let agent = agent.after_model(|_, response| {
+            println!("  {:?}", response.message.parts());
+            Ok(())
+        });
         let used = agent.max_turns(4).run("A-42").await.unwrap().recovered.pop().map(|it| it.value);
         println!("{truth} -> {used:?}");
         let without_nulls = |value: &Value| {
