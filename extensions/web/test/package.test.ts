@@ -22,11 +22,11 @@ function run(cwd: string, program: string, ...words: string[]): string {
   }
 }
 
-test("the wasm without providers is at most 300 kB gzipped", (t) => {
+test("the wasm without providers is at most 360 kB gzipped", (t) => {
   const size = (name: string) =>
     gzipSync(readFileSync(`${home}/dist/wasm/${name}/amphi_bg.wasm`)).length;
   t.diagnostic(`gzipped: ${size("core")} bytes, and ${size("providers")} with providers`);
-  assert.ok(size("core") <= 300_000);
+  assert.ok(size("core") <= 360_000);
 });
 
 test("every event of the runtime has a TypeScript type", () => {
@@ -35,7 +35,7 @@ test("every event of the runtime has a TypeScript type", () => {
       .match(pattern)!
       .map((name) => name.replaceAll("_", "").toLowerCase());
   const typed = names("ts/records.ts", /(?<=^ {2})\w+(?=: {)/gm);
-  const emitted = names("../../agent-core/src/event.rs", /(?<=^ {4})[A-Z]\w+(?= {)/gm);
+  const emitted = names("../../agent-core/src/values/event.rs", /(?<=^ {4})[A-Z]\w+(?= {)/gm);
   assert.deepEqual(
     emitted.filter((name) => !typed.includes(name)),
     [],

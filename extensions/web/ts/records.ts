@@ -103,6 +103,7 @@ export interface Events {
   run_completed: { output: string; usage: Usage };
   run_failed: { error: ErrorRecord; usage: Usage };
   run_cancelled: { reason: string; partial_text: string; usage: Usage };
+  run_interrupted: { usage: Usage };
   run_suspended: { waits: Json[]; usage: Usage };
   agent_started: { agent: string; input: Message };
   agent_finished: { result: Fallible<string> };
