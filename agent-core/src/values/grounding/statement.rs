@@ -13,7 +13,7 @@ pub(super) const QUOTES: &str = "\" ' ` “ ” ‘ ’";
 const NEUTRAL: &str = "a an the this it its their your our 's has have now still only currently today \
     current new final grand";
 const COPULAS: &str = "is are been isn aren";
-const REPORTING: &str = "say said read show got found received";
+const REPORTING: &str = "say said read show got found received hold";
 const CHANGING: &str = "changed moved went updated rose fell";
 /// These take back a statement from outside its clause.
 const CONDITIONS: &str = "if unless when once until suppose assuming yesterday tomorrow formerly";
@@ -100,6 +100,10 @@ impl<'a> Statement<'a> {
                     return;
                 }
                 _ if token.is(NEUTRAL) || token.is("and but") => {}
+                // In "a page that says", the page alone is who says it.
+                _ if token.is("that which") && self.report.is_some() && self.label.is_empty() => {
+                    return self.label.extend(rest.last());
+                }
                 _ if token.is(COPULAS) => self.has_copula = true,
                 _ if token.is("of") && follows("number") => before = &rest[..rest.len() - 1],
                 _ if token.is("of") || (token.is("for in - # * •") && !is_first) => {}

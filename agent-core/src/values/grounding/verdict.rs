@@ -188,7 +188,7 @@ impl Place<'_> {
         said.is_quoted
             || !said.units().is_empty()
             || (self.form != Form::Text
-                && (verb.is("say said read show") || before.any(|word| word.is(FORMS))))
+                && (verb.is("say said read show hold") || before.any(|word| word.is(FORMS))))
     }
 
     /// As "Paid in full." is, and a column's header is not.
