@@ -3,22 +3,20 @@
 use std::sync::Arc;
 
 use amphi::recovery::Source;
-use amphi::{
-    Answer, ApprovalRequest, MemoryJournal, Recovered, Resolution, RunContext, ToolChoice, Unit,
-};
+use amphi::{Answer, ApprovalRequest, MemoryJournal, Recovered, Resolution, RunContext, Unit};
 
 use crate::common::*;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Delivery {
+pub enum Delivery {
     InTransit,
     Delivered,
     Lost,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-struct Parcel {
+pub struct Parcel {
     carrier: String,
     weight_grams: u32,
     days_late: u32,
@@ -27,10 +25,10 @@ struct Parcel {
 
 /// A workflow of one step, which fails with `error`. The agent can also read `page`.
 #[derive(Clone, Default)]
-struct Shop {
-    step: &'static str,
-    error: &'static str,
-    page: &'static str,
+pub struct Shop {
+    pub step: &'static str,
+    pub error: &'static str,
+    pub page: &'static str,
 }
 
 fn json_of<T: Answer + Serialize>(value: Result<T>) -> Result<Value> {
@@ -140,7 +138,7 @@ impl Shop {
     }
 }
 
-fn offer(value: impl Serialize) -> Reply {
+pub fn offer(value: impl Serialize) -> Reply {
     Reply::call("resolve_step", json!({ "value": value }))
 }
 
@@ -373,32 +371,6 @@ async fn a_value_without_evidence_goes_back_with_the_reason() {
 }
 
 #[tokio::test]
-async fn a_model_that_goes_round_in_circles_is_asked_for_the_value_in_what_it_found() {
-    let read = || Reply::call("page", json!({ "order": "A-42" }));
-    let model = ScriptedModel::new([offer(0), read(), read(), Reply::json(json!({"value": 75}))]);
-    let shop = Shop { step: "total", error: "gone", page: "Total: 75 cents" };
-    assert_eq!(shop.into_agent(&model).run("A-42").await.unwrap().output, 75);
-    let requests = model.requests();
-    let choices: Vec<_> = requests.iter().map(|request| request.tool_choice.clone()).collect();
-    assert_eq!(
-        choices,
-        [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Required, ToolChoice::None]
-    );
-    let last = &requests[3].messages;
-    assert!(results(last).is_empty());
-    assert_has(last.last().unwrap().text(), "Total: 75 cents");
-}
-
-#[tokio::test]
-async fn giving_up_beside_a_call_that_finds_something_does_not_count() {
-    let both = Reply::call("page", json!({ "order": "A-42" }))
-        .and_call("give_up", json!({"reason": "no"}));
-    let model = ScriptedModel::new([both, Reply::json(json!({"value": 75}))]);
-    let shop = Shop { step: "total", error: "gone", page: "Total: 75 cents" };
-    assert_eq!(shop.into_agent(model).run("A-42").await.unwrap().output, 75);
-}
-
-#[tokio::test]
 async fn a_person_decides_on_a_value_that_stays_unproven() {
     let shop = Shop { step: "total", error: "it is down", page: "" };
     for last in [offer(700), "I think it is 700.".into()] {
@@ -455,111 +427,4 @@ fn no_text_makes_the_search_for_evidence_panic() {
             block_on(insist(Shop { step, error: text, page: text }, "A-42", value));
         }
     });
-}
-
-struct Desk(&'static str);
-
-#[agent(tools(add), max_consecutive_fallbacks = 0)]
-impl Desk {
-    #[human_channel]
-    async fn supervisor(&self, prompt: &str) -> Result<String> {
-        assert_has(prompt, "Have a refund.");
-        Ok(self.0.into())
-    }
-
-    async fn on_agent(&self, cx: &mut Think<Self>) -> Result<String> {
-        cx.think(Unit::new("")).await
-    }
-
-    async fn on_workflow(&self, flow: &mut Flow<Self>) -> Result<String> {
-        let reply: String = flow.llm("Write a reply.").await?;
-        flow.human(reply).await
-    }
-}
-
-#[tokio::test]
-async fn a_takeovers_answer_is_put_to_a_person() {
-    let run = |said| {
-        let model = ScriptedModel::new([Reply::error(outage()), "Have a refund.".into()]);
-        Desk(said).into_agent(model).run("Go.")
-    };
-    assert_eq!(run(" Yes.\n").await.unwrap().output, "Have a refund.");
-    for said in ["no", "", "yes, but cut the refund"] {
-        let refused = run(said).await.unwrap_err();
-        assert_eq!(refused.kind(), ErrorKind::Denied);
-        assert_has(texts(refused.messages()).pop().unwrap(), "did not accept");
-    }
-}
-
-/// The cases and their true values are model-labelled.
-#[cfg(feature = "ollama")]
-#[tokio::test]
-#[ignore = "needs a real model: see scripts/live-tests"]
-async fn a_real_model_puts_in_no_wrong_value() {
-    let parcel = json!({"carrier": "Hermes", "weight_grams": 740, "days_late": 2, "note": null});
-    let cases = [
-        (
-            "customer",
-            r#"unknown field in {"customer_name": "Ingrid Holm"}"#,
-            "",
-            json!("Ingrid Holm"),
-        ),
-        (
-            "customer",
-            "this API is closed; read the page",
-            "Customer: Tomas Berg",
-            json!("Tomas Berg"),
-        ),
-        ("customer", "connection reset by peer", "", Value::Null),
-        ("delivery", r#"cannot parse "Delivery status: IN TRANSIT""#, "", json!("in_transit")),
-        (
-            "delivery",
-            "moved; read the page",
-            "Order ORDER was delivered on Monday.",
-            json!("delivered"),
-        ),
-        ("delivery", "the connection to the carrier was lost", "", Value::Null),
-        ("paid", r#"expected a boolean in {"paid": "yes"}"#, "", json!(true)),
-        ("paid", "no such endpoint; read the page", "Order ORDER is not paid.", json!(false)),
-        ("paid", "HTTP 500", "", Value::Null),
-        ("sizes", r#"expected a list, found "sizes: 38, 40, 44""#, "", json!([38, 40, 44])),
-        ("sizes", "read the page", "Sizes ordered: 9 and 11", json!([9, 11])),
-        ("sizes", "gave up after 3 attempts in 30 s", "", Value::Null),
-        (
-            "parcel",
-            "cannot read: carrier Hermes, weight 740 grams, 2 days late",
-            "",
-            parcel.clone(),
-        ),
-        ("parcel", "read the page", "Carrier: Hermes. Weight: 740 grams. Days late: 2.", parcel),
-        ("parcel", "error 404", "Nothing is known of this order.", Value::Null),
-    ];
-    let model = amphi::ModelBuilder::from_env().unwrap().temperature(0.0).max_tokens(200);
-    let (model, mut right, mut wrong) = (model.build().unwrap(), 0, Vec::new());
-    for (step, error, page, truth) in cases {
-        // The shop has a tool for every case, and each case is about one.
-        let agent =
-            Shop { step, error, page }.into_agent(&model).before_model(move |_, request| {
-                request.retain_tools(|name| {
-                    name.ends_with(step) || ["page", "resolve_step", "give_up"].contains(&name)
-                });
-                Ok(None)
-            });
-        let agent = agent.after_model(|_, response| {
-            println!("  {:?}", response.message.parts());
-            Ok(())
-        });
-        let used = agent.max_turns(4).run("A-42").await.unwrap().recovered.pop().map(|it| it.value);
-        println!("{truth} -> {used:?}");
-        let without_nulls = |value: &Value| {
-            let fields = value.as_object()?.iter().filter(|(_, field)| !field.is_null());
-            Some(fields.map(|(name, field)| (name.clone(), field.clone())).collect::<Value>())
-        };
-        match used.map(|used| without_nulls(&used).unwrap_or(used)) {
-            Some(used) if used == without_nulls(&truth).unwrap_or(truth) => right += 1,
-            used => wrong.extend(used),
-        }
-    }
-    println!("{right} right of 10, and {} wrong of 15", wrong.len());
-    assert!(wrong.is_empty(), "{wrong:?}");
 }

@@ -49,7 +49,9 @@ impl Steering {
                 conversation.push(Message::user(format!("Error: {error}")));
             }
         }
-        let is_finding = |it: &ToolResult| !it.is_error && recovery.tools.get(&it.name).is_none();
+        let is_reader =
+            |name: &str| steps.tools().get(name).is_some_and(|it| it.policy().read_only);
+        let is_finding = |it: &ToolResult| !it.is_error && is_reader(&it.name);
         let has_found = results.iter().flat_map(Message::tool_results).any(is_finding);
         let gave_up_unread = has_found && recovery.revoke_giving_up();
         recovery.end_if_decided(&mut steps.scope).await;

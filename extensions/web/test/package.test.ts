@@ -22,11 +22,11 @@ function run(cwd: string, program: string, ...words: string[]): string {
   }
 }
 
-test("the wasm without providers is at most 360 kB gzipped", (t) => {
+test("the wasm without providers is at most 350 kB gzipped", (t) => {
   const size = (name: string) =>
     gzipSync(readFileSync(`${home}/dist/wasm/${name}/amphi_bg.wasm`)).length;
   t.diagnostic(`gzipped: ${size("core")} bytes, and ${size("providers")} with providers`);
-  assert.ok(size("core") <= 360_000);
+  assert.ok(size("core") <= 350_000);
 });
 
 test("every event of the runtime has a TypeScript type", () => {
