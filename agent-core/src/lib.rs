@@ -60,9 +60,9 @@ topics! {
     message [Image, Message, Part, Replay, Role, ToolCall, ToolResult]
         values::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
     /// Requests and replies, and bringing a model of your own.
-    provider [Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice, Usage]
+    provider [Delta, Deltas, Effort, Finish, IntoModel, OutputFormat, Provider, Purpose, Request, Response, ToolChoice, Usage]
         values::{Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice}
-        values::{ToolSpecs, Usage, WireCache, WireKey};
+        values::{IntoModel, ToolSpecs, Usage, WireCache, WireKey};
     /// What a workflow goes on with when one of its steps has failed.
     recovery [Recovered]
         agent::{Recovering} conversation::{Recovered} steps::{Incident, Lookup, RecipeBook} values::{Evidence, Source};

@@ -36,7 +36,9 @@ pub fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
     let tool = Tool::parse(options::joined(attribute, more), attrs, vis, sig, None, &mut report);
     if let Some(receiver) = function.sig.receiver() {
         let mut report = Report::default();
-        report.error(receiver, "a method tool needs `#[toolset]` or `#[agent]` on its impl");
+        let message = "a method tool needs `#[toolset]` or `#[agent]` on its impl. They cannot see a method that a macro \
+            inside the impl writes, so such a macro has to write the whole impl";
+        report.error(receiver, message);
         return quote!(#function #report);
     }
     let items = tool.function_items(&Runtime::find());

@@ -28,10 +28,12 @@ use proc_macro::TokenStream;
 /// | `args = AddArgs` | Another name for the struct. |
 /// | `read_only`, `idempotent` | It changes nothing; it is safe to repeat. |
 /// | `alone` | No other call runs beside it. |
+/// | `ends_run` | When a model calls it, its result is the answer. |
 /// | `approval`, `approval = amount > 100` | Every call needs approval, or those that the condition picks. |
 /// | `timeout = "30s"` | The longest that a call may take. |
 ///
 /// A parameter takes `#[arg(default = 10, range = 1..=50, length = 1..=80, pattern = "^A-")]`.
+/// On a struct, `#[arg(flatten)]` makes its fields the arguments.
 #[proc_macro_attribute]
 pub fn tool(attribute: TokenStream, item: TokenStream) -> TokenStream {
     function::expand(attribute.into(), item.into()).into()
@@ -39,7 +41,8 @@ pub fn tool(attribute: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Makes the `#[tool]` methods of an impl into a set of tools that share `self`.
 ///
-/// Give the value, or an `Arc` of it, to `Agent::tools`.
+/// Give the value, or an `Arc` of it, to `Agent::tools`, or name the field that holds it in
+/// `#[agent(toolsets(...))]`.
 #[proc_macro_attribute]
 pub fn toolset(attribute: TokenStream, item: TokenStream) -> TokenStream {
     methods::expand_toolset(attribute.into(), item.into()).into()
@@ -52,6 +55,7 @@ pub fn tools(input: TokenStream) -> TokenStream {
 }
 
 /// Makes an impl with `on_agent`, `on_workflow` or both into an agent, and adds `into_agent`.
+/// An impl that needs no model also has `into_workflow`.
 ///
 /// The impl's doc comment is the system prompt. Its methods may be marked `#[tool]`, `#[think]`,
 /// `#[human_channel]` and `#[knowledge]`, and it may have `observation`, `before_action` and
@@ -60,6 +64,7 @@ pub fn tools(input: TokenStream) -> TokenStream {
 /// | Key | Meaning |
 /// |---|---|
 /// | `tools(a, b)` | `#[tool]` functions that the agent has, beside its method tools. |
+/// | `toolsets(orders: Orders)` | Fields that hold a `#[toolset]` value, whose tools it has too. |
 /// | `input = T`, `state = S` | A run's input (`String` by default), and its own fields. |
 /// | `max_consecutive_fallbacks = 2` | Recoveries in a row before the agent takes over. |
 /// | `free_in_fallback(a)` | Tools that a recovery or takeover may use without approval. |

@@ -14,7 +14,7 @@ pub fn expand(input: TokenStream) -> TokenStream {
     let parsed = Punctuated::<Path, Token![,]>::parse_terminated.parse2(input).map_err(|error| {
         syn::Error::new(
             error.span(),
-            "list the names of `#[tool]` functions; add other tools with `.with(...)`",
+            "list the names of `#[tool]` functions; a `#[toolset]` value or a `Tool` goes to `.tools(value)` by itself",
         )
     });
     let paths = distinct(report.accept(parsed).into_iter().flatten().collect(), &mut report);

@@ -20,7 +20,7 @@ impl Impl {
     pub fn parse(attribute: &str, item: TokenStream) -> Result<Self, TokenStream> {
         let mut report = Report::default();
         let wanted =
-            format!("`#[{attribute}]` goes on a type's own impl, such as `impl Support {{ ... }}`");
+            format!("`#[{attribute}]` goes on a type's own impl: move it to `impl Name {{ ... }}`");
         match syn::parse2::<ItemImpl>(item.clone()) {
             Ok(parsed) => match (&parsed.trait_, types::bare(&parsed.self_ty)) {
                 (Some((path, _)), _) => report.error(path, wanted),
@@ -82,18 +82,25 @@ impl Impl {
     }
 }
 
-/// The `tools` function of `Toolset` and `Definition`: `first`, then the method tools.
-pub fn tools_function(first: &[TokenStream], methods: &[Tool], amphi: &Runtime) -> TokenStream {
+/// The `tools` function of `Toolset` and `Definition`: `first`, the method tools, and then `sets`.
+/// `shared` is the type that holds `Self`.
+pub fn tools_function(
+    shared: TokenStream,
+    first: &[TokenStream],
+    methods: &[Tool],
+    sets: &[TokenStream],
+    amphi: &Runtime,
+) -> TokenStream {
     let owner = Ident::new("owner", Span::mixed_site());
     let methods = methods.iter().map(|tool| {
         let (conditions, constructor) = (&tool.conditions, tool.constructor(Some(&owner), amphi));
         glue!(#(#conditions)* tools.push(#constructor);)
     });
     glue! {
-        fn tools(#owner: &::std::sync::Arc<Self>) -> #amphi::ToolSet {
+        fn tools(#owner: &#shared<Self>) -> #amphi::ToolSet {
             let mut tools = ::std::vec::Vec::<#amphi::Tool>::from([#(#first),*]);
             #(#methods)*
-            #amphi::IntoTools::into_tools(tools)
+            #amphi::IntoTools::into_tools(tools) #(.with(#sets))*
         }
     }
 }
@@ -108,12 +115,30 @@ pub fn expand_toolset(attribute: TokenStream, item: TokenStream) -> TokenStream 
         report.error(attribute, "`#[toolset]` takes no keys: put them on each method's `#[tool]`");
     }
     let tools = block.take_tools(&mut report);
-    if tools.is_empty() {
+    // A `#[tool]` that a macro writes reports itself.
+    if tools.is_empty() && !block.item.items.iter().any(|item| matches!(item, ImplItem::Macro(_))) {
         report.error(&block.name, "this tool set has no tools: put `#[tool]` on a method");
     }
-    let (header, function) =
-        (block.header(glue!(#amphi::glue::Toolset)), tools_function(&[], &tools, &amphi));
-    let toolset = types::scope(glue!(#header { #function }), &amphi);
+    let header = block.header(glue!(#amphi::glue::Toolset));
+    let function = tools_function(glue!(#amphi::glue::Shared), &[], &tools, &[], &amphi);
+    let names = tools.iter().map(|Tool { conditions, name, .. }| quote!(#(#conditions)* #name));
+    let members = tools.iter().map(|Tool { conditions, args, .. }| {
+        glue! {
+            #(#conditions)*
+            #[diagnostic::do_not_recommend]
+            impl<__A: #amphi::glue::Holds<__Key>> #amphi::glue::ToolOf<__A> for #args {}
+        }
+    });
+    let toolset = glue! {
+        pub struct __Key;
+        #header {
+            type Key = __Key;
+            const NAMES: &'static [&'static str] = &[#(#names),*];
+            #function
+        }
+        #(#members)*
+    };
+    let toolset = types::scope(toolset, &amphi);
     let (item, structs) =
         (&block.item, tools.iter().map(|tool| tool.items(TokenStream::new(), &amphi)));
     quote!(#item #(#structs)* #toolset #report)

@@ -47,6 +47,13 @@ impl Entry<'_> {
         Ok(items.parse2(group.stream())?.into_iter().collect())
     }
 
+    /// Like [`list`](Self::list), with an error that says what is `wanted` in it.
+    pub fn list_of<T: Parse>(&self, wanted: &str) -> syn::Result<Vec<T>> {
+        self.list().map_err(|error| {
+            syn::Error::new(error.span(), format!("`{}(...)` lists {wanted}", self.key))
+        })
+    }
+
     fn error(&self, message: String) -> syn::Error {
         syn::Error::new(self.ident.span(), message)
     }

@@ -1,11 +1,14 @@
 //! The runtime and the macros, through the public API, against a scripted model.
 
+mod agent_forms;
 mod approvals;
+mod arguments;
 mod common;
 mod compaction;
 mod composition;
 mod design;
 mod early_start;
+mod ending_tools;
 mod endings;
 mod events;
 mod evidence;
@@ -13,11 +16,13 @@ mod evidence;
 mod evidence_live;
 mod evidence_texts;
 mod growth;
+mod hook_forms;
 mod hooks;
 mod journal;
 mod messages;
 mod recovery;
 mod resuming;
+mod schema_suite;
 mod schemas;
 mod session_safety;
 mod sessions;

@@ -346,7 +346,7 @@ async fn a_tool_made_at_run_time_is_validated_against_its_schema() {
     let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}, "day": {"type": "string"}}, "required": ["n"]});
     let echo = make("echo", schema.clone()).unwrap();
     assert_eq!(call(echo.clone(), json!({"n": 1, "day": null})).await, ok(r#"{"n":1}"#));
-    assert_has(call(echo.clone(), json!({"n": "1"})).await.unwrap_err(), "`n`: expected integer");
+    assert_has(call(echo.clone(), json!({"n": "one"})).await.unwrap_err(), "`n`: expected integer");
 
     assert_has(make("a b", schema).unwrap_err(), "providers reject the tool name `a b`");
     assert_has(make("a", json!({"type": "string"})).unwrap_err(), "must have \"type\": \"object\"");

@@ -6,12 +6,14 @@ use std::time::Duration;
 use super::definition::Definition;
 use super::driver::{Input, read_input};
 use super::plain::{Direct, Plain};
-use super::run::Run;
+use super::run::{IntoInput, Run};
 use crate::conversation::{Compaction, Config, HistoryLoader, SessionStore, Sessions};
 use crate::engine::{Approver, Guard, Listener, Subscription};
 use crate::replay::Journal;
 use crate::steps::{Extension, IntoTools, RecipeBook, ToolSet};
-use crate::values::{Effort, Event, MaybeSend, MaybeSync, Message, Model, Result, RunId, ToolCall};
+use crate::values::{
+    Effort, Event, IntoModel, MaybeSend, MaybeSync, Message, Result, RunId, ToolCall,
+};
 
 /// A model with its instructions, tools and limits. One agent serves any number of runs at once,
 /// and they share no state. Clones are cheap.
@@ -30,22 +32,23 @@ pub struct Agent<A: Definition = Plain> {
 
 impl Agent {
     /// An agent that calls tools until the model answers.
-    pub fn new(model: impl Into<Model>) -> Self {
-        Self::from_definition(Plain::default(), model)
+    pub fn new(model: impl IntoModel) -> Self {
+        Self::from_definition(Plain::new(None), model)
     }
 }
 
 impl<A: Definition> Agent<A> {
     #[doc(hidden)]
-    pub fn from_definition(this: A, model: impl Into<Model>) -> Self {
+    pub fn from_definition(this: A, model: impl IntoModel) -> Self {
         let this = Arc::new(this);
-        let config = Config::new(model.into(), A::system_prompt(), A::tools(&this));
+        let config = Config::new(model.into_model(), A::system_prompt(), A::tools(&this));
         Self { this, config: Arc::new(config) }
     }
 
     /// Begins to set up a run.
-    pub fn run(&self, input: impl Into<A::Input>) -> Run<A> {
-        Run::new(self.this.clone(), self.config.clone(), Input::Given(input.into()))
+    #[doc(alias("prompt", "chat", "invoke"))]
+    pub fn run(&self, input: impl IntoInput<A::Input>) -> Run<A> {
+        Run::new(self.this.clone(), self.config.clone(), Input::Given(input.into_input()))
     }
 
     /// Begins to set up a run that goes on from where the [journal](Self::journal)'s run of this
@@ -76,17 +79,20 @@ impl<A: Definition> Agent<A> {
     }
 
     /// The system prompt, in place of any before it. The tools' guidance follows it.
+    #[doc(alias("preamble", "instructions", "system_prompt"))]
     pub fn system(self, prompt: impl Into<String>) -> Self {
         self.set(|config| config.system = prompt.into())
     }
 
     /// Adds tools: a `tools![...]` list, a `#[toolset]` value or a [`Tool`](crate::Tool).
+    #[doc(alias("tool", "toolset"))]
     pub fn tools(self, tools: impl IntoTools) -> Self {
         self.set(|config| config.tools = config.tools.clone().with(tools))
     }
 
     /// The most model calls in one loop. The default is 25. It also caps each think unit's
     /// `max_attempts`.
+    #[doc(alias("multi_turn", "max_steps"))]
     pub fn max_turns(self, turns: u32) -> Self {
         self.set(|config| config.max_turns = Some(turns))
     }

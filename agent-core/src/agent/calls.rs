@@ -6,7 +6,7 @@ use super::definition::{Definition, Flow, Steps};
 use super::examiner::Demands;
 use super::failure::FailedStep;
 use crate::steps::{ActionHooks, run_calls};
-use crate::values::{Answer, BoxFuture, Error, Result, StepPath, ToolCall, ToolOutput};
+use crate::values::{Answer, BoxFuture, Result, StepPath, ToolCall, ToolOutput, read_result};
 
 /// The struct that `#[tool]` adds.
 #[diagnostic::on_unimplemented(
@@ -29,7 +29,7 @@ pub trait Call<T>: Named + Serialize {}
 #[diagnostic::on_unimplemented(
     message = "`{A}` does not list the tool `{Self}`",
     label = "not one of this agent's tools",
-    note = "add it to `#[agent(tools(...))]`"
+    note = "list a function in `#[agent(tools(...))]`, and a `#[toolset]` in `#[agent(toolsets(field: Type))]`"
 )]
 pub trait ToolOf<A> {}
 
@@ -42,8 +42,7 @@ pub(super) fn encode<C: Named + Serialize>(call: &C) -> Result<ToolCall> {
 }
 
 pub(super) fn decode<T: Answer>(tool: &str, output: &ToolOutput) -> Result<T> {
-    let decoded = output.parse().and_then(|value| T::decode(&value).map_err(Error::other));
-    decoded.map_err(|error| {
+    read_result(output).map_err(|error| {
         error.with_context(format_args!("`{tool}` ran, but its result cannot be read back"))
     })
 }

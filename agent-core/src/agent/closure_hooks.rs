@@ -4,43 +4,188 @@ use super::builder::Agent;
 use super::definition::Definition;
 use crate::engine::RunContext;
 use crate::steps::Extension;
-use crate::values::{
-    MaybeSend, MaybeSync, Request, Response, Result, ToolCall, ToolOutput, maybe_sync,
-};
+use crate::values::{MaybeSend, MaybeSync, Request, Response, Result, ToolCall, ToolOutput};
 
-type BeforeModel = maybe_sync!(Fn(&RunContext, &mut Request) -> Result<Option<Response>>);
-type AfterModel = maybe_sync!(Fn(&RunContext, &mut Response) -> Result<()>);
-type BeforeTool = maybe_sync!(Fn(&RunContext, &mut ToolCall) -> Result<Option<ToolOutput>>);
-type AfterTool = maybe_sync!(Fn(&RunContext, &ToolCall, &mut Result<ToolOutput>) -> Result<()>);
+/// What a hook's sync closure returns. One that only looks may return nothing.
+#[diagnostic::on_unimplemented(
+    message = "this hook must return `amphi::Result<{T}>`",
+    label = "it returns `{Self}`",
+    note = "for an async closure, use the method whose name ends in `_async`",
+    note = "a `before_` hook that lets things go on returns `Ok(None)`"
+)]
+pub trait HookResult<T> {
+    fn into_result(self) -> Result<T>;
+}
 
-/// An extension of one closure.
-struct ClosureHook<F: ?Sized>(Box<F>);
+#[diagnostic::do_not_recommend]
+impl<T> HookResult<T> for Result<T> {
+    fn into_result(self) -> Self {
+        self
+    }
+}
 
-macro_rules! closure_hook {
-    ($closure:ty: $hook:ident($($arg:ident: $type:ty),*) -> $output:ty) => {
-        impl Extension for ClosureHook<$closure> {
-            fn name(&self) -> &str {
-                "closure"
-            }
+#[diagnostic::do_not_recommend]
+impl<T: Default> HookResult<T> for () {
+    fn into_result(self) -> Result<T> {
+        Ok(T::default())
+    }
+}
 
-            async fn $hook(&self, cx: &RunContext, $($arg: $type),*) -> Result<$output> {
-                (self.0)(cx, $($arg),*)
-            }
-        }
+/// Names `!`, which a closure returns if it only panics.
+pub trait Diverges {
+    type Never;
+}
 
-        impl<A: Definition> Agent<A> {
-            #[doc = concat!("Adds a closure as an extension's [`", stringify!($hook), "`](Extension::", stringify!($hook), ").")]
-            pub fn $hook(
-                self,
-                hook: impl Fn(&RunContext, $($type),*) -> Result<$output> + MaybeSend + MaybeSync + 'static,
-            ) -> Self {
-                self.extension(ClosureHook::<$closure>(Box::new(hook)))
+impl<T> Diverges for fn() -> T {
+    type Never = T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T> HookResult<T> for <fn() -> ! as Diverges>::Never {
+    fn into_result(self) -> Result<T> {
+        self
+    }
+}
+
+/// An async closure whose future can move between threads, which `AsyncFn` has no way to ask for.
+pub trait AsyncHook<Arguments, T>: Clone + MaybeSend + MaybeSync + 'static {
+    type Work: Future<Output = Result<T>> + MaybeSend;
+
+    fn start(self, arguments: Arguments) -> Self::Work;
+}
+
+macro_rules! async_hook {
+    ($($arg:ident: $type:ident),*) => {
+        impl<F, Work, T, $($type),*> AsyncHook<($($type),*), T> for F
+        where
+            F: FnOnce($($type),*) -> Work + Clone + MaybeSend + MaybeSync + 'static,
+            Work: Future<Output = Result<T>> + MaybeSend,
+        {
+            type Work = Work;
+
+            fn start(self, ($($arg),*): ($($type),*)) -> Work {
+                self($($arg),*)
             }
         }
     };
 }
 
-closure_hook!(BeforeModel: before_model(request: &mut Request) -> Option<Response>);
-closure_hook!(AfterModel: after_model(response: &mut Response) -> ());
-closure_hook!(BeforeTool: before_tool(call: &mut ToolCall) -> Option<ToolOutput>);
-closure_hook!(AfterTool: after_tool(call: &ToolCall, result: &mut Result<ToolOutput>) -> ());
+async_hook!(cx: A, first: B);
+async_hook!(cx: A, first: B, second: C);
+
+/// An extension of one closure. `HOOK` keeps the impls for different hooks apart.
+struct Closure<F, const HOOK: u8, const IS_ASYNC: bool>(F);
+
+macro_rules! extensions {
+    ($($number:literal $hook:ident($($arg:ident: &$life:lifetime $($mutable:ident)? [$type:ty]),*) -> $output:ty;)*) => {$(
+        impl<F, R: HookResult<$output>> Extension for Closure<F, $number, false>
+        where
+            F: Fn($(&$($mutable)? $type),*) -> R + MaybeSend + MaybeSync + 'static,
+        {
+            fn name(&self) -> &str {
+                "closure"
+            }
+
+            async fn $hook(&self, $($arg: &$($mutable)? $type),*) -> Result<$output> {
+                (self.0)($($arg),*).into_result()
+            }
+        }
+
+        impl<F> Extension for Closure<F, $number, true>
+        where
+            F: for<$($life),*> AsyncHook<($(&$life $($mutable)? $type),*), $output>,
+        {
+            fn name(&self) -> &str {
+                "closure"
+            }
+
+            async fn $hook(&self, $($arg: &$($mutable)? $type),*) -> Result<$output> {
+                self.0.clone().start(($($arg),*)).await
+            }
+        }
+    )*};
+}
+
+extensions! {
+    0 before_model(cx: &'a [RunContext], request: &'b mut [Request]) -> Option<Response>;
+    1 after_model(cx: &'a [RunContext], response: &'b mut [Response]) -> ();
+    2 before_tool(cx: &'a [RunContext], call: &'b mut [ToolCall]) -> Option<ToolOutput>;
+    3 after_tool(cx: &'a [RunContext], call: &'b [ToolCall], result: &'c mut [Result<ToolOutput>]) -> ();
+}
+
+// These are written out because an error's notes would otherwise quote a macro.
+impl<A: Definition> Agent<A> {
+    /// Adds a closure as an extension's [`before_model`](Extension::before_model).
+    pub fn before_model<R: HookResult<Option<Response>>>(
+        self,
+        hook: impl Fn(&RunContext, &mut Request) -> R + MaybeSend + MaybeSync + 'static,
+    ) -> Self {
+        self.extension(Closure::<_, 0, false>(hook))
+    }
+
+    /// Like [`before_model`](Self::before_model), for an async closure. Each call runs a clone of it.
+    pub fn before_model_async<F>(self, hook: F) -> Self
+    where
+        F: AsyncFnOnce(&RunContext, &mut Request) -> Result<Option<Response>>,
+        F: for<'a, 'b> AsyncHook<(&'a RunContext, &'b mut Request), Option<Response>>,
+    {
+        self.extension(Closure::<_, 0, true>(hook))
+    }
+
+    /// Adds a closure as an extension's [`after_model`](Extension::after_model).
+    pub fn after_model<R: HookResult<()>>(
+        self,
+        hook: impl Fn(&RunContext, &mut Response) -> R + MaybeSend + MaybeSync + 'static,
+    ) -> Self {
+        self.extension(Closure::<_, 1, false>(hook))
+    }
+
+    /// Like [`after_model`](Self::after_model), for an async closure. Each call runs a clone of it.
+    pub fn after_model_async<F>(self, hook: F) -> Self
+    where
+        F: AsyncFnOnce(&RunContext, &mut Response) -> Result<()>,
+        F: for<'a, 'b> AsyncHook<(&'a RunContext, &'b mut Response), ()>,
+    {
+        self.extension(Closure::<_, 1, true>(hook))
+    }
+
+    /// Adds a closure as an extension's [`before_tool`](Extension::before_tool).
+    pub fn before_tool<R: HookResult<Option<ToolOutput>>>(
+        self,
+        hook: impl Fn(&RunContext, &mut ToolCall) -> R + MaybeSend + MaybeSync + 'static,
+    ) -> Self {
+        self.extension(Closure::<_, 2, false>(hook))
+    }
+
+    /// Like [`before_tool`](Self::before_tool), for an async closure. Each call runs a clone of it.
+    pub fn before_tool_async<F>(self, hook: F) -> Self
+    where
+        F: AsyncFnOnce(&RunContext, &mut ToolCall) -> Result<Option<ToolOutput>>,
+        F: for<'a, 'b> AsyncHook<(&'a RunContext, &'b mut ToolCall), Option<ToolOutput>>,
+    {
+        self.extension(Closure::<_, 2, true>(hook))
+    }
+
+    /// Adds a closure as an extension's [`after_tool`](Extension::after_tool).
+    pub fn after_tool<R: HookResult<()>>(
+        self,
+        hook: impl Fn(&RunContext, &ToolCall, &mut Result<ToolOutput>) -> R
+        + MaybeSend
+        + MaybeSync
+        + 'static,
+    ) -> Self {
+        self.extension(Closure::<_, 3, false>(hook))
+    }
+
+    /// Like [`after_tool`](Self::after_tool), for an async closure. Each call runs a clone of it.
+    pub fn after_tool_async<F>(self, hook: F) -> Self
+    where
+        F: AsyncFnOnce(&RunContext, &ToolCall, &mut Result<ToolOutput>) -> Result<()>,
+        F: for<'a, 'b, 'c> AsyncHook<
+                (&'a RunContext, &'b ToolCall, &'c mut Result<ToolOutput>),
+                (),
+            >,
+    {
+        self.extension(Closure::<_, 3, true>(hook))
+    }
+}

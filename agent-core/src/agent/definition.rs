@@ -61,7 +61,7 @@ pub trait Definition: Sized + MaybeSend + MaybeSync + 'static {
     }
 
     #[doc(hidden)]
-    fn knowledge_text(this: &Self) -> Body<'_, String> {
+    fn knowledge_text<'a>(this: &'a Self, record: &'a Record<Self>) -> Body<'a, String> {
         None
     }
 

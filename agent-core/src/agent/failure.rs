@@ -50,7 +50,8 @@ impl Case {
         log: &WorkLog,
         is_free: bool,
     ) -> Self {
-        let (describe, decodes) = (T::describe().1, |value: &Value| T::decode(value).map(drop));
+        let (reader, decodes) = (T::describe().1, |value: &Value| T::decode(value).map(drop));
+        let describe = |generator: &mut _| reader.describe(generator);
         let tool = failed.call.as_ref().and_then(|call| setup.tools.get(&call.name));
         let needs_person =
             failed.call.is_some() && !is_free && !tool.is_some_and(|tool| tool.policy().read_only);

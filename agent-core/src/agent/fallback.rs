@@ -14,7 +14,7 @@ use super::stand_in::{fix_brief, standing_in};
 use super::work_log::MOST_LINES;
 use crate::conversation::Recovered;
 use crate::engine::{OnExit, Stop, StopReason, abandonable};
-use crate::steps::Proposal;
+use crate::steps::{Proposal, record};
 use crate::values::{
     Answer, BoxFuture, Decision, Error, ErrorKind, Event, Message, Mode, Result, State, ToolCall,
     Trigger, lock,
@@ -48,11 +48,15 @@ async fn run_workflow<A: Definition>(cx: &mut Think<A>) -> Result<A::Output> {
 
 pub(super) async fn agent_body<A: Definition>(cx: &mut Think<A>) -> Result<A::Output> {
     let this = cx.steps.this.clone();
-    if let Some(knowledge) = A::knowledge_text(&this) {
-        let recorded: BoxFuture<'_, _> = Box::pin(cx.record("knowledge", || knowledge));
-        let knowledge = recorded.await?;
-        cx.conversation.request.add_instructions(knowledge);
-    }
+    let known = match A::knowledge_text(&this, &cx.steps.record) {
+        Some(knowledge) => {
+            let at = cx.scope.child();
+            let recorded: BoxFuture<'_, _> = Box::pin(record(&at, "knowledge", knowledge));
+            Some(recorded.await?)
+        }
+        None => None,
+    };
+    known.into_iter().for_each(|text| cx.conversation.request.add_instructions(text));
     A::agent_body(&this, cx).ok_or_else(|| A::outline().lacks("on_agent"))?.await
 }
 

@@ -5,7 +5,9 @@ use super::definition::{Definition, Flow, Handover, HasAgent, Think};
 use super::fallback::agent_body;
 use super::steps::Prompt;
 use crate::engine::{OnExit, abandonable};
-use crate::values::{Answer, BoxFuture, Message, Result, ToolCall, ToolOutput, Trigger};
+use crate::values::{
+    Answer, BoxFuture, InferredAnswer, Message, Result, ToolCall, ToolOutput, Trigger,
+};
 
 // These box their futures because a broken bound on an `async fn` is reported three times.
 impl<A: Definition> Flow<A> {
@@ -16,7 +18,10 @@ impl<A: Definition> Flow<A> {
     }
 
     /// Asks the model once. See [`Steps::llm`](crate::Steps::llm).
-    pub fn llm<T: Answer>(&mut self, prompt: impl Into<Prompt>) -> BoxFuture<'_, Result<T>> {
+    pub fn llm<T: InferredAnswer>(
+        &mut self,
+        prompt: impl Into<Prompt>,
+    ) -> BoxFuture<'_, Result<T>> {
         self.steps.llm(prompt)
     }
 

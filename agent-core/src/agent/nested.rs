@@ -58,6 +58,13 @@ async fn nest<A: Definition>(launch: Launch<A>, at: Scope) -> Result<A::Output> 
     match work.await {
         // As a tool's failure, the log's would be recorded, or have the model run this agent again.
         Err(error) if error.kind() == ErrorKind::Journal => outer.or_halt(Err(error)).await,
+        // The outer agent must not take a hook's objection for a failure to work around.
+        Err(error)
+            if error.is_from_hook()
+                && (error.kind().is_recoverable() || error.kind() == ErrorKind::TurnLimit) =>
+        {
+            Err(error.with_kind(ErrorKind::Hook))
+        }
         ended => ended.map(|outcome| outcome.output),
     }
 }

@@ -1,24 +1,26 @@
 //! The agents that need no macro: the plain loop, and a single call.
 
-use std::marker::PhantomData;
-
 use super::definition::{Body, Definition, Flow, Think, Unit};
 use super::outline::Outline;
-use crate::values::{Answer, Message, OutputFormat, ToolCall, ToolOutput};
+use crate::values::{
+    Answer, BoxFuture, MaybeSend, Message, OutputFormat, Result, ToolCall, ToolOutput,
+};
 
 /// The definition of [`Agent::new`](crate::Agent::new): one loop, until the model answers with a `T`.
-pub struct Plain<T = String> {
-    pub(crate) format: Option<OutputFormat>,
-    pub(crate) answer: PhantomData<fn() -> T>,
+pub struct Plain<T: MaybeSend + 'static = String> {
+    format: Option<OutputFormat>,
+    /// Kept here so that only `Run::output` needs `T: Answer`, and a type without it gives one error.
+    think: for<'a> fn(&'a mut Think<Self>, Unit<Self>) -> BoxFuture<'a, Result<T>>,
 }
 
-impl<T> Default for Plain<T> {
-    fn default() -> Self {
-        Self { format: None, answer: PhantomData }
+impl<T: Answer> Plain<T> {
+    pub(super) fn new(format: Option<OutputFormat>) -> Self {
+        Self { format, think: Think::think }
     }
 }
 
-impl<T: Answer> Definition for Plain<T> {
+#[diagnostic::do_not_recommend]
+impl<T: MaybeSend + 'static> Definition for Plain<T> {
     type Input = Message;
     type Output = T;
     type State = ();
@@ -35,13 +37,14 @@ impl<T: Answer> Definition for Plain<T> {
     fn agent_body<'a>(this: &'a Self, cx: &'a mut Think<Self>) -> Body<'a, T> {
         let mut unit = Unit::new("");
         unit.format = this.format.clone();
-        Some(cx.think(unit))
+        Some((this.think)(cx, unit))
     }
 }
 
 /// The definition of [`Agent::call`](crate::Agent::call): one call, and no model.
 pub struct Direct;
 
+#[diagnostic::do_not_recommend]
 impl Definition for Direct {
     type Input = ToolCall;
     type Output = ToolOutput;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::definition::{Definition, Record, Round};
 use crate::engine::{RunContext, Scope};
 use crate::steps::{ToolSet, record, wait_for_time};
-use crate::values::{Message, Result};
+use crate::values::{BoxFuture, MaybeSend, Message, Result};
 
 impl<A: Definition> Record<A> {
     /// The run's input.
@@ -41,12 +41,17 @@ impl<A: Definition> Record<A> {
     /// Runs `work` as a step, so that a resumed run gets the same value. Use it for the time,
     /// random numbers, and anything else changeable that a body branches on. It may run again if
     /// the process dies before its value is stored, so side effects belong in tools.
-    pub async fn record<T, F>(&mut self, label: &str, work: impl FnOnce() -> F) -> Result<T>
+    // It boxes its future because a broken bound on an `async fn` is reported three times.
+    pub fn record<'a, T, F>(
+        &'a mut self,
+        label: &'a str,
+        work: impl FnOnce() -> F + MaybeSend + 'a,
+    ) -> BoxFuture<'a, Result<T>>
     where
-        T: Serialize + DeserializeOwned,
-        F: Future<Output = Result<T>>,
+        T: Serialize + DeserializeOwned + MaybeSend,
+        F: Future<Output = Result<T>> + MaybeSend, // write `async || Ok(value)`
     {
-        record(&self.scope.child(), label, async { work().await }).await
+        Box::pin(async move { record(&self.scope.child(), label, async { work().await }).await })
     }
 
     /// Waits for `duration`. A resumed run waits only for what is left of it.

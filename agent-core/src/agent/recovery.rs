@@ -185,7 +185,7 @@ fn control_tool(
     let prepare = move |arguments: &mut Value, cx| {
         Ok(Prepared { needs_approval: false, work: work(arguments.clone(), cx) })
     };
-    Tool::assemble(name.into(), describe, prepare)
+    Tool::assemble(name.into(), None, describe, prepare)
         .read_only()
         .with_policy(|policy| policy.internal = true)
 }

@@ -13,7 +13,7 @@ use crate::engine::{Approver, Listener, RunHandle, Sink};
 use crate::replay::Journal;
 use crate::values::{
     Answer, Effort, Event, MaybeSend, MaybeSync, Message, Mode, OutputFormat, Result, RunId,
-    ToolChoice, check_storable, short_name,
+    ToolChoice, check_storable, data_name,
 };
 
 /// A run that has not started. Await it for its [`Outcome`], or [`stream`](Self::stream) its
@@ -28,6 +28,22 @@ use crate::values::{
 /// ```
 #[must_use = "a run does nothing until it is awaited or streamed"]
 pub struct Run<A: Definition = Plain>(pub(super) Launch<A>);
+
+/// What converts into an agent's input.
+#[diagnostic::on_unimplemented(
+    message = "this agent's input is a `{T}`, not a `{Self}`",
+    note = "`#[agent(input = Type)]` gives an impl another input; a plain agent takes text or a `Message`"
+)]
+pub trait IntoInput<T> {
+    fn into_input(self) -> T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, V: Into<T>> IntoInput<T> for V {
+    fn into_input(self) -> T {
+        self.into()
+    }
+}
 
 impl<A: Definition> Run<A> {
     pub(super) fn new(this: Arc<A>, config: Arc<Config>, input: Input<A::Input>) -> Self {
@@ -73,7 +89,7 @@ impl<A: Definition> Run<A> {
 
     /// A value for this run's tools and hooks, found by its type with [`RunContext::data`](crate::RunContext::data).
     pub fn data<T: Send + Sync + 'static>(self, value: T) -> Self {
-        self.set(|options| options.data.push((short_name::<T>(), Arc::new(value))))
+        self.set(|options| options.data.push((data_name::<T>(), Arc::new(value))))
     }
 
     /// What the application knows of this run, such as its tenant. A journal stores it, so that
@@ -134,12 +150,12 @@ impl<A: Definition> Run<A> {
     }
 }
 
-impl<T: Answer> Run<Plain<T>> {
+impl<T: MaybeSend + 'static> Run<Plain<T>> {
     /// Asks for an answer of this type. One that does not fit goes back to the model, up to
     /// [`output_retries`](crate::Agent::output_retries) times.
     pub fn output<U: Answer>(self) -> Run<Plain<U>> {
         let Launch { input, options, recovery, .. } = self.0;
-        Run(Launch { this: Arc::default(), input, state: (), options, recovery })
+        Run(Launch { this: Arc::new(Plain::new(None)), input, state: (), options, recovery })
     }
 }
 
@@ -147,10 +163,7 @@ impl Run {
     /// Like [`output`](Self::output), for a schema that is known only at run time. The output is
     /// the validated answer as JSON text.
     pub fn output_format(self, format: OutputFormat) -> Self {
-        Self(Launch {
-            this: Arc::new(Plain { format: Some(format), ..Plain::default() }),
-            ..self.0
-        })
+        Self(Launch { this: Arc::new(Plain::new(Some(format))), ..self.0 })
     }
 }
 

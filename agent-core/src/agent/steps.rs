@@ -8,7 +8,8 @@ use super::human::{Channel, HasDefaultChannel, ask_person};
 use crate::conversation::{Asking, Config, Conversation, OnError, converse};
 use crate::steps::ToolSet;
 use crate::values::{
-    Answer, BoxFuture, Error, ErrorKind, Expected, Message, Result, ToolCall, ToolChoice, repair,
+    Answer, BoxFuture, Error, ErrorKind, Expected, InferredAnswer, Message, Result, ToolCall,
+    ToolChoice, repair,
 };
 
 /// What to ask a model: text, one message or a whole chat.
@@ -47,7 +48,10 @@ impl<A: Definition> Steps<A> {
 
     /// Asks the model once, with the agent's system prompt and no tools. A `String` is its text,
     /// and any other type is asked for as JSON and validated.
-    pub fn llm<T: Answer>(&mut self, prompt: impl Into<Prompt>) -> BoxFuture<'_, Result<T>> {
+    pub fn llm<T: InferredAnswer>(
+        &mut self,
+        prompt: impl Into<Prompt>,
+    ) -> BoxFuture<'_, Result<T>> {
         self.llm_with(prompt.into(), Demands::default())
     }
 

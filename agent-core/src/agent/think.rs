@@ -10,9 +10,10 @@ use crate::conversation::{
     After, Asking, Conversation, Exchange, TurnHooks, converse, has_mail, receive_mail,
 };
 use crate::engine::{Scope, run_step};
-use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job};
+use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job, Tool, ToolSet};
 use crate::values::{
-    Answer, BoxFuture, Expected, MaybeSend, Message, Passage, Result, Role, Source, ToolChoice,
+    BoxFuture, Error, ErrorKind, Expected, InferredAnswer, MaybeSend, Message, OutputFormat,
+    Passage, Result, Role, Source, ToolChoice, ToolOutput, maybe_send,
 };
 
 impl<A: Definition> Think<A> {
@@ -31,7 +32,7 @@ impl<A: Definition> Think<A> {
 
     /// Runs the model and its tools until it answers with a `T`. This is what a `#[think]` method
     /// calls; call it yourself to write the prompt at run time.
-    pub fn think<T: Answer>(&mut self, mut unit: Unit<A>) -> BoxFuture<'_, Result<T>> {
+    pub fn think<T: InferredAnswer>(&mut self, mut unit: Unit<A>) -> BoxFuture<'_, Result<T>> {
         Box::pin(async move {
             if let Some(change) = self.next_unit.take() {
                 unit = change(unit);
@@ -44,18 +45,25 @@ impl<A: Definition> Think<A> {
                 return expected.read(&Box::pin(self.hand_to(&**delegate)).await?);
             }
             let Self { steps, conversation, recovery, .. } = self;
+            if let (Some(format), None) = (&expected.format, &recovery) {
+                check_endings(&conversation.tools, format)?;
+            }
             let scope = recovery
                 .as_ref()
                 .map_or_else(|| steps.scope.clone(), |it| it.listening(&steps.scope));
-            let (setup, mut answer) = (steps.setup.clone(), None);
+            let (setup, mut answer, mut result) = (steps.setup.clone(), None, None);
             let model = unit.model.as_ref().unwrap_or(&setup.config.model);
             let asking = Asking { scope: &scope, setup: &setup, model, on_error: unit.on_error };
             let (needs_answer, recovery) = (Expected::<T>::nothing().is_none(), recovery.as_ref());
+            let mut take_result = |output: &ToolOutput| {
+                expected.read_result(output).map(|read| result = Some(read)).is_ok()
+            };
             let mut hooks = Thinking {
                 steps,
                 unit: &unit,
                 recovery,
                 needs_answer,
+                take_result: &mut take_result,
                 observation: None,
                 steering: Steering::default(),
             };
@@ -69,6 +77,7 @@ impl<A: Definition> Think<A> {
             )
             .await?;
             Ok(answer
+                .or(result)
                 .or_else(Expected::nothing)
                 .expect("only a unit that returns `()` ends unanswered"))
         })
@@ -148,12 +157,27 @@ impl<A: Definition> Think<A> {
     }
 }
 
+/// Refuses a tool that would do its work, and then plainly have no answer to give.
+fn check_endings(tools: &ToolSet, format: &OutputFormat) -> Result<()> {
+    let misfit = |tool: &Tool| {
+        let (why, name, wanted) =
+            (format.misfit(tool.spec().output_schema.as_ref()?)?, tool.name(), format.name());
+        Some(format!(
+            "`{name}` ends the run, but its result is no `{wanted}`: {why}; ask for the tool's type, or do not offer it here"
+        ))
+    };
+    let found = tools.iter().filter(|tool| tool.policy().ends_run).find_map(misfit);
+    found.map_or(Ok(()), |why| Err(Error::new(ErrorKind::Config, why)))
+}
+
 /// What one think unit attaches to the loop.
 struct Thinking<'a, A: Definition> {
     steps: &'a mut Steps<A>,
     unit: &'a Unit<A>,
     recovery: Option<&'a Arc<Recovery>>,
     needs_answer: bool,
+    /// Takes the result of a tool that ends the run as the answer, if it is one.
+    take_result: &'a mut maybe_send!(FnMut(&ToolOutput) -> bool + 'a),
     observation: Option<String>,
     steering: Steering,
 }
@@ -192,10 +216,15 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
         exchange: Exchange,
         conversation: &'a mut Conversation,
     ) -> BoxFuture<'a, After> {
-        let Exchange { next_turn, reply: thought, results } = exchange;
+        let Exchange { next_turn, reply: thought, results, endings } = exchange;
         let has_called = results.is_some();
         self.steps.rounds.push(Round { observation: self.observation.take(), thought, results });
         Box::pin(async move {
+            let mut endings = endings.into_iter().filter(|_| self.recovery.is_none());
+            if let Some(output) = endings.find(|output| (self.take_result)(output)) {
+                conversation.push(Message::assistant(output.to_string()));
+                return After::End;
+            }
             match (self.recovery, &self.unit.until, next_turn) {
                 (_, _, Some(turn)) if !has_called && has_mail(&self.steps.scope, turn).await => {
                     return After::AskAgain;

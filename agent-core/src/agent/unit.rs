@@ -8,7 +8,7 @@ use super::definition::{Definition, Record, Unit};
 use crate::conversation::{Config, OnError};
 use crate::steps::{Delegate, ToolSet};
 use crate::values::{
-    Error, ErrorKind, Fingerprint, MaybeSend, MaybeSync, Message, Model, Result, ToolOutput,
+    Error, ErrorKind, Fingerprint, IntoModel, MaybeSend, MaybeSync, Message, Result, ToolOutput,
 };
 
 impl<A: Definition> Unit<A> {
@@ -56,8 +56,8 @@ impl<A: Definition> Unit<A> {
     }
 
     /// A model in place of the agent's.
-    pub fn model(self, model: impl Into<Model>) -> Self {
-        Self { model: Some(model.into()), ..self }
+    pub fn model(self, model: impl IntoModel) -> Self {
+        Self { model: Some(model.into_model()), ..self }
     }
 
     /// Hands the unit to something that runs its own loop. Unless [`tools`](Self::tools) says

@@ -178,9 +178,8 @@ impl Lifecycle {
 
     /// Saved as it is, what a provider or a hook rejected would be sent by the session's next run.
     fn keep_out_rejected(&mut self, conversation: &mut Conversation, error: &Error) {
-        let Some(input_at) =
-            self.input_at.filter(|_| error.is_veto() || error.kind().is_rejection())
-        else {
+        let is_providers = error.kind().is_rejection() && !error.is_from_hook();
+        let Some(input_at) = self.input_at.filter(|_| error.is_veto() || is_providers) else {
             return;
         };
         let (from, usage) = (conversation.unanswered_from(), self.at.run.usage());

@@ -48,3 +48,10 @@ pub struct Recovered {
     /// The id of the recipe that answered, if no model was asked.
     pub recipe: Option<String>,
 }
+
+/// Shows the output.
+impl<T: std::fmt::Display> std::fmt::Display for Outcome<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.output.fmt(f)
+    }
+}

@@ -4,7 +4,8 @@ use super::ask::Asking;
 use super::state::Conversation;
 use crate::steps::{ActionHooks, CheckpointReason, Early, run_calls};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, MaybeSend, Message, Purpose, Result, ToolChoice, maybe_send,
+    BoxFuture, Error, ErrorKind, MaybeSend, Message, Purpose, Result, ToolChoice, ToolOutput,
+    maybe_send,
 };
 
 /// What attaches to the loop from outside: mail, an agent's hook methods, a recovery.
@@ -31,6 +32,8 @@ pub(crate) struct Exchange {
     pub next_turn: Option<u32>,
     pub reply: Message,
     pub results: Option<Message>,
+    /// What the calls of tools that end the run gave, in order.
+    pub endings: Vec<ToolOutput>,
 }
 
 /// What the loop does after a turn.
@@ -80,6 +83,7 @@ pub(crate) fn converse<'a>(
             );
             let around = hooks.as_mut().and_then(|hooks| hooks.around_calls());
             run_calls(scope, &batch, calls, &mut conversation.open_calls, around).await;
+            let endings = batch.endings(&reply, &conversation.open_calls);
             let results = conversation.settle();
             scope
                 .run
@@ -91,7 +95,7 @@ pub(crate) fn converse<'a>(
                 Some(hooks) => {
                     hooks
                         .after_turn(
-                            Exchange { next_turn, reply: reply.clone(), results },
+                            Exchange { next_turn, reply: reply.clone(), results, endings },
                             conversation,
                         )
                         .await

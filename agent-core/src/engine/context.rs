@@ -16,7 +16,7 @@ use super::sink::Sink;
 use super::stop::until_dropped;
 use crate::values::{
     Error, ErrorKind, Event, EventMeta, Machine, Result, RunId, State, StepPath, Trigger, Usage,
-    lock, schema, short_name,
+    data_name, lock, schema,
 };
 
 /// A run, as its hooks, guards and tools see it. Clones are cheap.
@@ -97,11 +97,11 @@ impl RunContext {
     }
 
     /// The value of this type from [`Run::data`](crate::Run::data) or
-    /// [`insert_data`](Self::insert_data). A nested agent also sees its parent's.
+    /// [`insert_data`](Self::insert_data), also if that was given in an `Arc`. A nested agent also sees its parent's.
     pub fn data<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         let found = self.lineage().find_map(|frame| frame.data.get());
         if found.is_none() {
-            self.require_data(|missing| missing == short_name::<T>())
+            self.require_data(|missing| missing == data_name::<T>())
                 .unwrap_or_else(|error| self.halt(error));
         }
         found

@@ -38,7 +38,8 @@ impl TypedData {
 }
 
 fn find<T: Send + Sync + 'static>(values: &[Arc<dyn Any + Send + Sync>]) -> Option<Arc<T>> {
-    values.iter().rev().find(|held| held.is::<T>())?.clone().downcast().ok()
+    let held = values.iter().rev().find(|held| held.is::<T>() || held.is::<Arc<T>>())?;
+    held.downcast_ref::<Arc<T>>().cloned().or_else(|| held.clone().downcast().ok())
 }
 
 /// The session's data after this many edits, as a journal keeps it.

@@ -13,7 +13,7 @@ use crate::values::{
 /// Judges every call of an agent and of the agents nested in it, whoever chose the call.
 ///
 /// A guard sees the final arguments and cannot change them. Its error or panic fails the run with
-/// [`ErrorKind::Hook`], and the call does not run.
+/// [`ErrorKind::Hook`] or its own kind, and the call does not run.
 ///
 /// ```
 /// # use amphi_core::{Action, Guard, Result, RunContext, Verdict};
@@ -140,13 +140,10 @@ impl Guards {
     }
 }
 
-/// Runs a hook or a guard. However it fails, no body may take that for a step's own failure.
+/// Runs a hook or a guard, and marks its failure as one.
 pub(crate) async fn contain<T>(work: BoxFuture<'_, Result<T>>) -> Result<T> {
     let panicked = |panic| Err(Error::other(format!("it panicked: {panic}")));
-    catch_panic(work)
-        .await
-        .unwrap_or_else(panicked)
-        .map_err(|error| error.with_kind(ErrorKind::Hook))
+    catch_panic(work).await.unwrap_or_else(panicked).map_err(Error::into_hook_error)
 }
 
 async fn blame<T>(guard: &dyn DynGuard, work: BoxFuture<'_, Result<T>>) -> Result<T> {

@@ -4,40 +4,23 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::param::{Arguments, Described};
+use super::param::Arguments;
 use crate::agent::Named;
-use crate::steps::{IntoTools, Prepared, Tool, ToolContext, ToolSet};
+use crate::steps::{Prepared, Tool, ToolContext};
 use crate::values::platform::run_blocking;
+use crate::values::text::doc_text;
 use crate::values::{
-    BoxFuture, MaybeSend, MaybeSync, Result, SchemaFn, ToolOutput, ToolSpec, interrupted,
-    maybe_send, maybe_sync, schema,
+    BoxFuture, MaybeSend, MaybeSync, Parameter, Parameters, Result, SchemaFn, ToolOutput, ToolSpec,
+    interrupted, maybe_send, maybe_sync, schema,
 };
 
 /// The struct of a tool that is no method.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a `#[tool]` function",
-    note = "a method tool comes with its `#[agent]` or `#[toolset]` value, and is not listed"
+    note = "a method is not listed: it comes with its value, in `.tools(value)` or `#[agent(toolsets(field: Type))]`"
 )]
 pub trait Function: Named {
     fn tool() -> Tool;
-}
-
-/// A type whose impl has `#[toolset]`.
-pub trait Toolset: MaybeSend + MaybeSync + Sized + 'static {
-    fn tools(this: &Arc<Self>) -> ToolSet;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Toolset> IntoTools for T {
-    fn into_tools(self) -> ToolSet {
-        Arc::new(self).into_tools()
-    }
-}
-
-impl<T: Toolset> IntoTools for Arc<T> {
-    fn into_tools(self) -> ToolSet {
-        T::tools(&self)
-    }
 }
 
 /// What a tool's signature and doc comment say.
@@ -46,7 +29,7 @@ pub struct Declaration {
     pub description: &'static str,
     pub snippet: Option<&'static str>,
     pub guidelines: &'static [&'static str],
-    pub params: Vec<Described>,
+    pub params: Vec<Parameter>,
     pub output: Option<SchemaFn>,
 }
 
@@ -62,22 +45,23 @@ impl Declaration {
     }
 
     // Not generic, so that each of a crate's tools costs the compiler little.
-    fn assemble(self, prepare: Box<Prepare>) -> Tool {
-        let prepare = move |arguments: &mut Value, cx| prepare(Arguments(arguments), cx);
-        Tool::assemble(self.name.into(), move || self.spec(), prepare)
+    fn assemble(mut self, prepare: Box<Prepare>) -> Tool {
+        let parameters = Arc::new(Parameters::new(std::mem::take(&mut self.params)));
+        let (described, read) = (parameters.clone(), parameters.clone());
+        let prepare = move |value: &mut Value, cx: ToolContext| {
+            prepare(Arguments { value, text: cx.arguments_text(), parameters: &read }, cx.clone())
+        };
+        Tool::assemble(self.name.into(), Some(parameters), move || self.spec(&described), prepare)
     }
 
-    fn spec(&self) -> ToolSpec {
-        let input_schema = schema::for_input(|generator| {
-            schema::object(self.params.iter().map(|param| param.property(generator)))
-        });
+    fn spec(&self, parameters: &Parameters) -> ToolSpec {
         ToolSpec {
             name: self.name.to_owned(),
-            description: self.description.trim().to_owned(),
-            input_schema,
+            description: doc_text(&[self.description]),
+            input_schema: parameters.schema(),
             output_schema: self.output.map(schema::for_output),
-            snippet: self.snippet.map(str::to_owned),
-            guidelines: self.guidelines.iter().map(|&guideline| guideline.to_owned()).collect(),
+            snippet: self.snippet.map(|snippet| doc_text(&[snippet])),
+            guidelines: self.guidelines.iter().map(|&guideline| doc_text(&[guideline])).collect(),
         }
     }
 }
@@ -103,14 +87,4 @@ pub fn on_worker_thread(
 pub fn boxed<'a, F: MaybeSend // drop that value before the `.await`, or use a `Send` type
     + Future + 'a>(future: F) -> BoxFuture<'a, F::Output> {
     Box::pin(future)
-}
-
-/// Joins the pieces of a doc comment, some of which may be whole files.
-pub fn doc_text(pieces: &[&str]) -> String {
-    let text = pieces
-        .iter()
-        .map(|piece| piece.trim_start_matches('\u{feff}'))
-        .collect::<Vec<_>>()
-        .join("\n");
-    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim().to_owned()
 }

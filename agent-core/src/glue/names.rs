@@ -1,5 +1,7 @@
 //! Checks on tools' names that run in the compiler.
 
+use crate::agent::{Named, ToolOf};
+
 /// For each name, whether it stands earlier in the list too. It hashes, because the compiler
 /// interprets this and a list may hold hundreds.
 pub const fn repeats<const N: usize>(names: [&str; N]) -> [bool; N] {
@@ -17,6 +19,30 @@ pub const fn repeats<const N: usize>(names: [&str; N]) -> [bool; N] {
         index += 1;
     }
     repeated
+}
+
+/// Whether any of `names` stands in one of the `other` lists.
+pub const fn overlaps(mut names: &[&str], other: &[&[&str]]) -> bool {
+    while let [name, rest @ ..] = names {
+        let mut lists = other;
+        while let [list, later @ ..] = lists {
+            let mut list = *list;
+            while let [known, more @ ..] = list {
+                if same(name, known) {
+                    return true;
+                }
+                list = more;
+            }
+            lists = later;
+        }
+        names = rest;
+    }
+    false
+}
+
+/// The name of a tool that the agent `A` has.
+pub const fn name_in<A, C: Named + ToolOf<A>>() -> &'static str {
+    C::NAME
 }
 
 const fn hash(name: &str) -> usize {

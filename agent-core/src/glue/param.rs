@@ -1,48 +1,62 @@
 //! A tool's parameters: their schemas, constraints and defaults.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
-use std::num::NonZero;
-use std::ops::{Bound, RangeBounds};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::ops::Bound;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::values::{MaybeSend, Result, SchemaFn, schema};
+use super::constraints::{HasLength, IsText, RangeOf, Ranged};
+use crate::values::{MaybeSend, Parameter, Parameters, Reader, Result, schema};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a tool's argument",
     label = "needs `Deserialize` and `JsonSchema`",
     note = "add `#[derive(serde::Deserialize, schemars::JsonSchema)]` to the type",
-    note = "if it has both, check that your `schemars` is version 1, or use `amphi::schemars`"
+    note = "if it has both, check that your `schemars` is version 1, or use `amphi::schemars`",
+    note = "if no model should supply it, keep it in a `#[toolset]` value, or get it from `&ToolContext`"
 )]
 pub trait ToolArg: Sized + 'static {
-    fn schema(generator: &mut SchemaGenerator) -> Schema;
-    fn decode(name: &str, value: &Value) -> Result<Self, String>;
+    fn reader() -> Reader;
+    /// `text` gives the value as it was written.
+    fn decode(name: &str, value: &Value, text: Text<'_>) -> Result<Self, String>;
     /// The value of an argument that is left out, where the type has one.
     fn absent() -> Option<Self>;
+    /// The `Some(None)` that `null` stands for, in an `Option<Option<T>>`.
+    fn cleared() -> Option<Self>;
 }
+
+type Text<'a> = &'a dyn Fn() -> Option<String>;
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + MaybeSend + 'static> ToolArg for T {
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        schema::of::<T>(generator)
+    fn reader() -> Reader {
+        Reader::of::<T>()
     }
 
-    fn decode(name: &str, value: &Value) -> Result<Self, String> {
-        schema::decode(name, value)
+    fn decode(name: &str, value: &Value, text: Text<'_>) -> Result<Self, String> {
+        // Only the text still has all the digits of a 128-bit integer.
+        let exact = |why| text().and_then(|text| serde_json::from_str(&text).ok()).ok_or(why);
+        value
+            .is_null()
+            .then(Self::cleared)
+            .flatten()
+            .map_or_else(|| schema::decode(name, value).or_else(exact), Ok)
     }
 
     fn absent() -> Option<Self> {
-        T::deserialize(Absent).ok()
+        T::deserialize(Absent { within_some: false }).ok()
+    }
+
+    fn cleared() -> Option<Self> {
+        T::deserialize(Absent { within_some: true }).ok()
     }
 }
 
-/// Gives `None` to an `Option` by any name, and an error to every other type.
-struct Absent;
+/// Gives `None`, or `Some(None)`, to an `Option` by any name, and an error to every other type.
+struct Absent {
+    within_some: bool,
+}
 
 impl<'de> serde::Deserializer<'de> for Absent {
     type Error = serde::de::value::Error;
@@ -55,7 +69,11 @@ impl<'de> serde::Deserializer<'de> for Absent {
         self,
         visitor: V,
     ) -> Result<V::Value, Self::Error> {
-        visitor.visit_none()
+        if self.within_some {
+            visitor.visit_some(Self { within_some: false })
+        } else {
+            visitor.visit_none()
+        }
     }
 
     serde::forward_to_deserialize_any! {
@@ -64,55 +82,43 @@ impl<'de> serde::Deserializer<'de> for Absent {
     }
 }
 
-/// The part of a parameter that its schema is made from.
-#[derive(Clone)]
-pub struct Described {
-    name: &'static str,
-    description: &'static str,
-    schema: SchemaFn,
-    required: bool,
-    keywords: Vec<(&'static str, Value)>,
-}
-
-impl Described {
-    pub(super) fn property(&self, generator: &mut SchemaGenerator) -> (&'static str, Schema, bool) {
-        let mut schema = (self.schema)(generator);
-        if !self.description.is_empty() {
-            schema.insert("description".into(), self.description.into());
-        }
-        for (keyword, value) in &self.keywords {
-            schema.insert((*keyword).into(), value.clone());
-        }
-        (self.name, schema, self.required)
-    }
-}
-
 /// Makes a default, and its JSON if it has any.
 type MakeDefault<T> = fn() -> (T, Option<Value>);
 
 /// One parameter. Only [`param`] needs `T: ToolArg`, so a type without it gives one error.
 pub struct Param<T> {
-    described: Described,
-    decode: fn(&str, &Value) -> Result<T, String>,
+    described: Parameter,
+    decode: fn(&str, &Value, Text<'_>) -> Result<T, String>,
     absent: fn() -> Option<T>,
     default: Option<MakeDefault<T>>,
 }
 
 pub fn param<T: ToolArg>(name: &'static str, description: &'static str) -> Param<T> {
-    let required = T::absent().is_none();
-    let described =
-        Described { name, description, schema: T::schema, required, keywords: Vec::new() };
+    let described = Parameter {
+        name,
+        description,
+        reader: T::reader(),
+        is_required: T::absent().is_none(),
+        tells_null: T::cleared().is_some(),
+        is_flattened: false,
+        keywords: Vec::new(),
+    };
     Param { described, decode: T::decode, absent: T::absent, default: None }
 }
 
 impl<T> Param<T> {
-    pub fn described(&self) -> Described {
+    pub fn described(&self) -> Parameter {
         self.described.clone()
+    }
+
+    pub fn flatten(mut self) -> Self {
+        self.described.is_flattened = true;
+        self
     }
 
     pub fn default(mut self, make: MakeDefault<T>) -> Self {
         self.described.keywords.extend(make().1.map(|json| ("default", json)));
-        (self.described.required, self.default) = (false, Some(make));
+        (self.described.is_required, self.default) = (false, Some(make));
         self
     }
 
@@ -166,18 +172,32 @@ pub(super) fn as_written(value: &impl serde::Serialize) -> Option<Value> {
 }
 
 /// A call's arguments, which already match the schema.
-pub struct Arguments<'a>(pub(super) &'a mut Value);
+pub struct Arguments<'a> {
+    pub(super) value: &'a mut Value,
+    pub(super) text: &'a str,
+    pub(super) parameters: &'a Parameters,
+}
 
 impl Arguments<'_> {
     pub fn take<T>(&mut self, param: &Param<T>) -> Result<T, String> {
         let name = param.described.name;
-        match (self.0.get(name), param.default) {
-            (Some(value), _) => (param.decode)(name, value),
+        if param.described.is_flattened {
+            let share = Value::from(self.parameters.share_of(name, self.value));
+            let field = |key: &String| {
+                Some(format!("{}:{}", Value::from(&**key), schema::field_text(self.text, key)?))
+            };
+            let fields = || share.as_object()?.keys().map(field).collect::<Option<Vec<_>>>();
+            return (param.decode)("", &share, &|| Some(format!("{{{}}}", fields()?.join(","))));
+        }
+        match (self.value.get(name), param.default) {
+            (Some(value), _) => (param.decode)(name, value, &|| {
+                schema::field_text(self.text, name).map(str::to_owned)
+            }),
             (None, Some(make)) => {
                 let (value, json) = make();
                 // Guards and approvers must see what the tool will.
                 if let Some(json) = json {
-                    self.0[name] = json;
+                    self.value[name] = json;
                 }
                 Ok(value)
             }
@@ -185,82 +205,3 @@ impl Arguments<'_> {
         }
     }
 }
-
-#[diagnostic::on_unimplemented(
-    message = "the ends of this range must be of type `{N}`",
-    label = "not a range of `{N}`"
-)]
-pub trait RangeOf<N> {
-    fn ends(&self) -> (Bound<&N>, Bound<&N>);
-}
-
-#[diagnostic::do_not_recommend]
-impl<N, R: RangeBounds<N>> RangeOf<N> for R {
-    fn ends(&self) -> (Bound<&N>, Bound<&N>) {
-        (self.start_bound(), self.end_bound())
-    }
-}
-
-/// A type that `#[arg(range = ...)]` fits. Implement it for a newtype around a number.
-#[diagnostic::on_unimplemented(
-    message = "`range` does not fit `{Self}`",
-    label = "`range` is for numbers",
-    note = "for text and collections, use `length`"
-)]
-pub trait Ranged {
-    /// The type of the range's ends.
-    type Number;
-}
-
-/// A type that `#[arg(length = ...)]` fits. Implement it for a newtype around text or a collection.
-#[diagnostic::on_unimplemented(
-    message = "`length` does not fit `{Self}`",
-    label = "`length` is for text and collections",
-    note = "for numbers, use `range`"
-)]
-pub trait HasLength {
-    /// The schema's keywords for the least and the greatest length.
-    const KEYWORDS: [&'static str; 2] = ["minLength", "maxLength"];
-}
-
-/// A type that `#[arg(pattern = ...)]` fits. Implement it for a newtype around text.
-#[diagnostic::on_unimplemented(
-    message = "`pattern` does not fit `{Self}`",
-    label = "`pattern` is for text"
-)]
-pub trait IsText {}
-
-macro_rules! implement {
-    ($trait:ident $body:tt for $([$($generic:ident),*] $type:ty),*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<$($generic),*> $trait for $type $body
-    )*};
-}
-
-macro_rules! integers {
-    ($($integer:ty),*) => {$(
-        implement!(Ranged { type Number = $integer; } for []$integer, []NonZero<$integer>);
-    )*};
-}
-
-integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-implement!(Ranged { type Number = Self; } for []f32, []f64);
-implement!(IsText {} for []String, []PathBuf, []Box<str>, []Arc<str>, []Cow<'static, str>);
-implement!(HasLength {} for []String, []PathBuf, []Box<str>, []Arc<str>, []Cow<'static, str>);
-implement!(HasLength { const KEYWORDS: [&'static str; 2] = ["minItems", "maxItems"]; }
-    for [T]Vec<T>, [T]Box<[T]>, [T]VecDeque<T>, [T]BTreeSet<T>, [T, S]HashSet<T, S>);
-implement!(HasLength { const KEYWORDS: [&'static str; 2] = ["minProperties", "maxProperties"]; }
-    for [K, V]BTreeMap<K, V>, [K, V, S]HashMap<K, V, S>);
-
-#[diagnostic::do_not_recommend]
-impl<T: Ranged> Ranged for Option<T> {
-    type Number = T::Number;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: HasLength> HasLength for Option<T> {
-    const KEYWORDS: [&'static str; 2] = T::KEYWORDS;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: IsText> IsText for Option<T> {}

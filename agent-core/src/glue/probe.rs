@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::param::as_written;
+use super::toolset::Toolset;
 use crate::values::{BoxError, Error, Message, Result, SchemaFn, ToolOutput, schema};
 
 pub struct Probe<T: ?Sized>(PhantomData<T>);
@@ -28,6 +29,7 @@ impl<T: ?Sized> Probe<T> {
 pub trait Otherwise<T> {
     const IS_RESULT: bool = false;
     const SCHEMA: Option<SchemaFn> = None;
+    const NAMES: &'static [&'static str] = &[];
 
     fn split(&self, value: T) -> Result<T, Infallible> {
         Ok(value)
@@ -70,6 +72,10 @@ impl<T, E> Probe<Result<T, E>> {
 
 impl<T: JsonSchema> Probe<T> {
     pub const SCHEMA: Option<SchemaFn> = Some(schema::of::<T>);
+}
+
+impl<T: Toolset> Probe<T> {
+    pub const NAMES: &'static [&'static str] = T::NAMES;
 }
 
 impl<T: Into<ToolOutput>> Probe<T> {

@@ -14,9 +14,9 @@ use super::tool_set::ToolSet;
 use crate::engine::{Action, Effect, Rules, Scope, Step, StopReason, Stopwatch, run_step};
 use crate::values::platform::until;
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Event, Fingerprint, Identity, Need, Policy, Result, StepKind,
-    ToolCall, ToolOutput, ToolSpec, Usage, catch_panic, clip, interrupted, panic_message,
-    sort_sets,
+    BoxFuture, Error, ErrorKind, Event, Fingerprint, Identity, Message, Need, Policy, Result,
+    StepKind, ToolCall, ToolOutput, ToolSpec, Usage, catch_panic, clip, interrupted, panic_message,
+    schema, sort_sets,
 };
 
 /// What the calls of one turn have in common.
@@ -32,6 +32,16 @@ pub(crate) struct Batch {
 impl Batch {
     pub fn policy(&self, call: &ToolCall) -> Policy {
         self.tools.get(&call.name).map(Tool::policy).unwrap_or_default()
+    }
+
+    /// The successful results of those of `reply`'s calls that end the run.
+    pub fn endings(
+        &self,
+        reply: &Message,
+        results: &[Option<Result<ToolOutput>>],
+    ) -> Vec<ToolOutput> {
+        let ending = reply.tool_calls().zip(results).filter(|(call, _)| self.policy(call).ends_run);
+        ending.filter_map(|(_, result)| result.clone()?.ok()).collect()
     }
 
     /// Runs one call, unless `supplied` is its result. It is boxed so that the pipeline is
@@ -172,6 +182,7 @@ impl Step for CallStep<'_> {
         let parsed = self.call.parse_arguments();
         let mut arguments =
             parsed.map_err(|why| invalid_arguments(format_args!("not JSON: {why}")))?;
+        schema::check_keys(&self.call.arguments).map_err(invalid_arguments)?;
         self.timeout = tool
             .policy()
             .timeout

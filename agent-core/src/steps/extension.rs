@@ -13,7 +13,7 @@ use crate::values::{
 /// Hooks into a run. Write the ones you need as `async fn`; the rest do nothing.
 ///
 /// Extensions run in the order they were registered, and each sees what the one before left. A
-/// hook's error or panic fails the run with [`ErrorKind::Hook`](crate::ErrorKind::Hook). One extension serves many runs
+/// hook's error or panic fails the run, with [`ErrorKind::Hook`](crate::ErrorKind::Hook) unless it has a kind of its own. One extension serves many runs
 /// at once, so keep a run's state in [`RunContext::insert_data`].
 ///
 /// ```

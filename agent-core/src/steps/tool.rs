@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::tool_context::ToolContext;
 use crate::values::text::is_tool_name;
 use crate::values::{
-    BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Policy, Result, ToolOutput, ToolSpec,
-    Validator, maybe_sync,
+    BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Parameters, Policy, Result, ToolOutput,
+    ToolSpec, Validator, maybe_sync,
 };
 
 /// A call whose arguments were accepted. Nothing happens until `work` is polled.
@@ -42,6 +42,8 @@ struct Parts {
     name: Cow<'static, str>,
     policy: Policy,
     describe: Arc<Describe>,
+    /// The Rust types behind the schema, if there are any.
+    parameters: Option<Arc<Parameters>>,
     prepare: Arc<Prepare>,
     spec: OnceLock<Arc<ToolSpec>>,
     validator: OnceLock<Result<Arc<Validator>>>,
@@ -73,12 +75,13 @@ impl Tool {
             let work = Box::pin(async move { handler(arguments, cx).await.map(Into::into) });
             Ok(Prepared { needs_approval: false, work })
         };
-        let tool = Self::assemble(spec.name.clone().into(), move || spec.clone(), prepare);
+        let tool = Self::assemble(spec.name.clone().into(), None, move || spec.clone(), prepare);
         tool.verify().map(|()| tool)
     }
 
     pub(crate) fn assemble(
         name: Cow<'static, str>,
+        parameters: Option<Arc<Parameters>>,
         describe: impl Fn() -> ToolSpec + MaybeSend + MaybeSync + 'static,
         prepare: impl Fn(&mut Value, ToolContext) -> Result<Prepared, String>
         + MaybeSend
@@ -87,7 +90,7 @@ impl Tool {
     ) -> Self {
         let (policy, spec, validator) = Default::default();
         let (describe, prepare) = (Arc::new(describe), Arc::new(prepare));
-        Self(Arc::new(Parts { name, policy, describe, prepare, spec, validator }))
+        Self(Arc::new(Parts { name, policy, describe, parameters, prepare, spec, validator }))
     }
 
     /// The name that calls use.
@@ -139,6 +142,11 @@ impl Tool {
         self.with_policy(|policy| policy.alone = true)
     }
 
+    /// Makes its result the answer when a model calls it, so that the model is not asked again.
+    pub fn ends_run(self) -> Self {
+        self.with_policy(|policy| policy.ends_run = true)
+    }
+
     /// Keeps it from [`Delegate`](crate::Delegate)s that are not given it by name.
     pub fn built_in(self) -> Self {
         self.with_policy(|policy| policy.built_in = true)
@@ -174,7 +182,11 @@ impl Tool {
     }
 
     fn validator(&self) -> Result<&Validator> {
-        let build = || Validator::for_object(&self.spec().input_schema).map(Arc::new);
+        let build = || {
+            let verified = self.0.parameters.as_deref().map_or(Ok(()), Parameters::verify);
+            verified.map_err(|why| Error::new(ErrorKind::Config, why))?;
+            Validator::for_object(&self.spec().input_schema).map(Arc::new)
+        };
         let built = self.0.validator.get_or_init(build).as_deref();
         built.map_err(|error| error.clone().with_context(format_args!("tool `{}`", self.name())))
     }
@@ -193,7 +205,9 @@ impl Tool {
 
     /// Checks `arguments`, and leaves them exactly as the tool will see them.
     pub(crate) fn prepare(&self, arguments: &mut Value, cx: ToolContext) -> Result<Prepared> {
-        let checked = self.validator()?.check(arguments);
+        let respell =
+            |value: &mut Value| self.0.parameters.as_ref().is_some_and(|it| it.respell(value));
+        let checked = self.validator()?.check_respelling(arguments, respell);
         checked.and_then(|()| (self.0.prepare)(arguments, cx)).map_err(invalid_arguments)
     }
 }

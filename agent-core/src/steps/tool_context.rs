@@ -50,6 +50,11 @@ impl ToolContext {
         &self.0.call.id
     }
 
+    /// The arguments as they were written.
+    pub(crate) fn arguments_text(&self) -> &str {
+        &self.0.call.arguments
+    }
+
     /// The turn that asked for this call, from 1. It is 0 for a workflow's call.
     pub fn turn(&self) -> u32 {
         self.0.turn

@@ -152,7 +152,8 @@ impl fmt::Debug for ToolSet {
 /// Something that gives an agent tools.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a set of tools",
-    note = "list `#[tool]` functions in `tools![...]`, or put `#[toolset]` on the type's impl"
+    label = "list `#[tool]` functions as `tools![first, second]`",
+    note = "a value whose methods are tools needs `#[toolset]` on its impl"
 )]
 pub trait IntoTools {
     /// The tools, in order.

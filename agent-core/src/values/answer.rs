@@ -13,8 +13,9 @@ use serde_json::Value;
 use super::error::{Error, ErrorKind, Result};
 use super::platform::MaybeSend;
 use super::schema;
-use super::schema::Validator;
+use super::schema::{Reader, Validator};
 use super::sync::lock;
+use super::tool_output::ToolOutput;
 use super::wire::WireCache;
 
 /// A type that a model can answer with: `String` is its text, `()` ignores the text, and anything
@@ -26,19 +27,44 @@ use super::wire::WireCache;
 )]
 pub trait Answer: Sized + MaybeSend + 'static {
     #[doc(hidden)]
-    fn describe() -> (String, schema::SchemaFn);
+    fn describe() -> (String, Reader);
     #[doc(hidden)]
     fn decode(value: &Value) -> Result<Self, String>;
+    #[doc(hidden)]
+    fn from_json(json: &str) -> Option<Self>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + MaybeSend + 'static> Answer for T {
-    fn describe() -> (String, schema::SchemaFn) {
-        (T::schema_name().into_owned(), schema::of::<T>)
+    fn describe() -> (String, Reader) {
+        (T::schema_name().into_owned(), Reader::of::<T>())
     }
 
     fn decode(value: &Value) -> Result<Self, String> {
         schema::decode("", value)
+    }
+
+    fn from_json(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok()
+    }
+}
+
+/// An [`Answer`] whose type the compiler takes from how it is used. Its error says so.
+#[diagnostic::on_unimplemented(
+    message = "name the type of this answer: `{Self}` cannot be read from a model",
+    label = "write `let text: String = ...`, or another type with `Deserialize` and `JsonSchema`",
+    note = "a type of your own needs `#[derive(serde::Deserialize, schemars::JsonSchema)]`"
+)]
+pub trait InferredAnswer: Answer {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Answer> InferredAnswer for T {}
+
+/// Reads a tool's result as the type that the tool returned.
+pub(crate) fn read_result<T: Answer>(output: &ToolOutput) -> Result<T> {
+    match output {
+        ToolOutput::Json(json) if let Some(value) = T::from_json(json) => Ok(value),
+        _ => T::decode(&output.parse()?).map_err(Error::other),
     }
 }
 
@@ -52,13 +78,15 @@ struct Format {
     validator: Validator,
     /// Whether the answer is the `value` of an object made to hold it.
     wrapped: bool,
+    /// The Rust type behind the schema, if there is one.
+    reader: Option<Reader>,
     wire: WireCache,
 }
 
 impl OutputFormat {
     /// A format from an object schema.
     pub fn new(name: &str, schema: Value) -> Result<Self> {
-        Self::build(name, schema, false)
+        Self::build(name, schema, false, None)
     }
 
     /// The format of `T`, built once. A type that is no object is asked for as `{"value": ...}`.
@@ -67,21 +95,29 @@ impl OutputFormat {
         if let Some(format) = lock(&BUILT).get(&TypeId::of::<T>()) {
             return Ok(format.clone());
         }
-        let (name, describe) = T::describe();
+        let (name, reader) = T::describe();
+        let describe = |generator: &mut _| reader.describe(generator);
         let bare = schema::for_input(describe);
         let is_union = ["oneOf", "anyOf", "allOf"].iter().any(|key| bare.get(key).is_some());
-        let wrapped = is_union || bare.get("properties").is_none();
+        let wrapped = is_union || bare["type"] != "object" || bare.get("properties").is_none();
         let schema = if wrapped { schema::holding("value", describe) } else { bare };
-        let format = Self::build(&name, schema, wrapped)?;
+        let format = Self::build(&name, schema, wrapped, Some(reader))?;
         lock(&BUILT).insert(TypeId::of::<T>(), format.clone());
         Ok(format)
     }
 
-    fn build(name: &str, schema: Value, wrapped: bool) -> Result<Self> {
+    fn build(name: &str, schema: Value, wrapped: bool, reader: Option<Reader>) -> Result<Self> {
         let portable = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
         let name = name.chars().map(portable).take(64).collect();
         let validator = Validator::for_object(&schema)?;
-        Ok(Self(Arc::new(Format { name, schema, validator, wrapped, wire: WireCache::default() })))
+        Ok(Self(Arc::new(Format {
+            name,
+            schema,
+            validator,
+            wrapped,
+            reader,
+            wire: WireCache::default(),
+        })))
     }
 
     /// A name that every provider accepts.
@@ -101,20 +137,61 @@ impl OutputFormat {
 
     /// Reads and validates an answer, which may stand in a Markdown code block.
     pub fn parse(&self, text: &str) -> Result<Value> {
-        let text = text.trim();
-        let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
-        let json = fenced.map_or(text, |inner| inner.trim_start_matches(char::is_alphabetic));
-        let mut value: Value =
-            serde_json::from_str(json).map_err(|why| invalid(format!("it is not JSON: {why}")))?;
-        let is_held = value
-            .as_object()
-            .is_some_and(|fields| fields.len() == 1 && fields.contains_key("value"));
-        if self.0.wrapped && !is_held {
-            value = Value::from_iter([("value", value)]);
-        }
-        self.0.validator.check(&mut value).map_err(invalid)?;
-        Ok(if self.0.wrapped { value["value"].take() } else { value })
+        self.validate(unfenced(text)).map(|(value, _)| value)
     }
+
+    /// Also says whether the answer stood inside the object that holds it.
+    fn validate(&self, json: &str) -> Result<(Value, bool)> {
+        let Format { validator, wrapped, reader, .. } = &*self.0;
+        let value: Value =
+            serde_json::from_str(json).map_err(|why| invalid(format!("it is not JSON: {why}")))?;
+        schema::check_keys(json).map_err(invalid)?;
+        let check = |mut value: Value| {
+            let respell = |value: &mut Value| {
+                let answer = if *wrapped { &mut value["value"] } else { value };
+                reader.is_some_and(|reader| reader.respell(answer))
+            };
+            validator.check_respelling(&mut value, respell).map_err(invalid)?;
+            Ok(if *wrapped { value["value"].take() } else { value })
+        };
+        let bare = |value| Ok((check(Value::from_iter([("value", value)]))?, false));
+        match value
+            .as_object()
+            .is_some_and(|fields| fields.len() == 1 && fields.contains_key("value"))
+        {
+            _ if !wrapped => Ok((check(value)?, false)),
+            // The answer's own one field may be called `value`.
+            true => check(value.clone())
+                .map(|held| (held, true))
+                .or_else(|error: Error| bare(value).map_err(|_| error)),
+            false => bare(value),
+        }
+    }
+
+    /// What plainly keeps a value of the schema `given` from being an answer, if anything does.
+    pub(crate) fn misfit(&self, given: &Value) -> Option<String> {
+        let wanted =
+            if self.0.wrapped { &self.0.schema["properties"]["value"] } else { &self.0.schema };
+        let kind = |schema: &Value| Some(schema["type"].as_str()?.replace("integer", "number"));
+        if let Some((given, wanted)) = kind(given).zip(kind(wanted)).filter(|(a, b)| a != b) {
+            return Some(format!("it is of type {given}, not {wanted}"));
+        }
+        let has = given["properties"]
+            .as_object()
+            .filter(|_| given.get("oneOf").or(given.get("anyOf")).is_none())?;
+        let mut needed = wanted["required"].as_array()?.iter().filter_map(Value::as_str);
+        needed.find(|name| !has.contains_key(*name)).map(|name| format!("it has no `{name}`"))
+    }
+}
+
+/// The text inside a Markdown code block, which a model may have left open.
+fn unfenced(text: &str) -> &str {
+    let Some(inner) = text.trim().strip_prefix("```") else { return text };
+    let inner = inner.trim_end_matches('`');
+    // The first word names the language, unless it is all there is, as in `true`.
+    Some(inner.trim_start_matches(char::is_alphabetic))
+        .filter(|rest| !rest.trim().is_empty())
+        .unwrap_or(inner)
 }
 
 fn invalid(why: String) -> Error {
@@ -152,10 +229,26 @@ impl<T: Answer> Expected<T> {
     pub fn read(&self, text: &str) -> Result<T> {
         match &self.format {
             Some(format) => {
-                let value = format.parse(text)?;
-                cast(|| value.to_string()).map_or_else(|| T::decode(&value).map_err(invalid), Ok)
+                let json = unfenced(text);
+                let (value, is_held) = format.validate(json)?;
+                // Only the text still has all the digits of a 128-bit integer.
+                let exact = || {
+                    T::from_json(if is_held { schema::field_text(json, "value")? } else { json })
+                };
+                cast(|| value.to_string()).map_or_else(
+                    || T::decode(&value).or_else(|why| exact().ok_or_else(|| invalid(why))),
+                    Ok,
+                )
             }
             None => Self::from_text(text).ok_or_else(|| invalid("it is not text".into())),
+        }
+    }
+
+    /// A tool's result as the answer.
+    pub fn read_result(&self, output: &ToolOutput) -> Result<T> {
+        match Self::from_text("") {
+            Some(_) => self.read(&output.to_string()),
+            None => read_result(output),
         }
     }
 }

@@ -124,14 +124,26 @@ struct Details {
     /// Whether a hook raised it while it looked at content that no provider has seen yet.
     #[serde(skip)]
     is_veto: bool,
+    /// Whether a hook or a guard raised it, whatever its kind.
+    #[serde(skip)]
+    is_from_hook: bool,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        let (status, retry_after, original, progress, is_veto) = Default::default();
-        Self(Box::new(Details { kind, message, status, retry_after, original, progress, is_veto }))
+        let (status, retry_after, original, progress, is_veto, is_from_hook) = Default::default();
+        Self(Box::new(Details {
+            kind,
+            message,
+            status,
+            retry_after,
+            original,
+            progress,
+            is_veto,
+            is_from_hook,
+        }))
     }
 
     /// Wraps an application's error or message. An Amphi error among its causes keeps its kind.
@@ -184,6 +196,22 @@ impl Error {
 
     pub(crate) fn is_veto(&self) -> bool {
         self.0.is_veto
+    }
+
+    /// As a hook's or guard's error. Kinds that say how a run stands are the runtime's to give.
+    pub(crate) fn into_hook_error(mut self) -> Self {
+        use ErrorKind::*;
+        self.0.is_from_hook = true;
+        match self.kind() {
+            Cancelled | Interrupted | Suspended | OutcomeUnknown | Journal | Conflict | Other => {
+                self.with_kind(Hook)
+            }
+            _ => self,
+        }
+    }
+
+    pub(crate) fn is_from_hook(&self) -> bool {
+        self.0.is_from_hook
     }
 
     /// Changes the kind.
@@ -256,27 +284,3 @@ impl fmt::Debug for Error {
 }
 
 impl StdError for Error {}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::other(error)
-    }
-}
-
-impl From<serde_json::Error> for Error {
-    fn from(error: serde_json::Error) -> Self {
-        Self::other(error)
-    }
-}
-
-impl From<BoxError> for Error {
-    fn from(error: BoxError) -> Self {
-        Self::other(error)
-    }
-}
-
-impl From<Box<dyn StdError>> for Error {
-    fn from(error: Box<dyn StdError>) -> Self {
-        Self::describing(&*error)
-    }
-}

@@ -2,6 +2,7 @@
 
 mod answer;
 mod approval;
+mod conversions;
 mod deltas;
 mod error;
 mod event;
@@ -32,8 +33,8 @@ mod version;
 mod wait;
 mod wire;
 
-pub(crate) use answer::Expected;
-pub use answer::{Answer, OutputFormat};
+pub use answer::{Answer, InferredAnswer, OutputFormat};
+pub(crate) use answer::{Expected, read_result};
 pub use approval::{ApprovalRequest, Decision, Question};
 pub(crate) use deltas::Receiver;
 pub use deltas::{Delta, Deltas};
@@ -55,17 +56,17 @@ pub(crate) use platform::{
 };
 pub(crate) use progress::Progress;
 pub use protected::Protected;
-pub use provider::{Model, Provider};
+pub use provider::{IntoModel, Model, Provider};
 pub use request::{Effort, Purpose, Request, ToolChoice};
 pub use response::{Finish, Response, Usage};
-pub(crate) use schema::{SchemaFn, Validator};
+pub(crate) use schema::{Parameter, Parameters, Reader, SchemaFn, Validator};
 pub use session::{Session, Summary};
 pub(crate) use start::Save;
 pub use start::Start;
 pub(crate) use step::Identity;
 pub use step::{Ending, StepKind, StepSignature};
 pub(crate) use sync::{catch_panic, lock, object_safe, panic_message};
-pub(crate) use text::{clip, short_name};
+pub(crate) use text::{clip, data_name, short_name};
 pub use tool_output::ToolOutput;
 pub use tool_spec::{Policy, ToolSpec, ToolSpecs};
 pub(crate) use version::Version;

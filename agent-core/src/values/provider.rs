@@ -103,6 +103,24 @@ impl From<&Model> for Model {
     }
 }
 
+/// A [`Model`], a reference to one, or a [`Provider`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a model",
+    label = "call `.build()?` on a model's builder, and `?` on a `Result`",
+    note = "a name becomes a model with `amphi::model(\"provider:name\").build()?`"
+)]
+pub trait IntoModel {
+    /// The model.
+    fn into_model(self) -> Model;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<Model>> IntoModel for T {
+    fn into_model(self) -> Model {
+        self.into()
+    }
+}
+
 impl fmt::Debug for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Model").field(&self.name()).finish()

@@ -64,9 +64,20 @@ pub fn is_name_char(c: char) -> bool {
 
 /// A type's name without its module path.
 pub(crate) fn short_name<T: ?Sized>() -> &'static str {
-    let name = std::any::type_name::<T>();
+    shortened(std::any::type_name::<T>())
+}
+
+fn shortened(name: &str) -> &str {
     let path = name.split('<').next().unwrap_or(name);
     path.rsplit("::").next().unwrap_or(path)
+}
+
+/// The name that a run's data of this type is known by, in an `Arc` or not.
+pub(crate) fn data_name<T>() -> &'static str {
+    let (name, arc) = (std::any::type_name::<T>(), std::any::type_name::<std::sync::Arc<()>>());
+    let inner =
+        name.strip_prefix(arc.trim_end_matches("()>")).and_then(|rest| rest.strip_suffix('>'));
+    shortened(inner.unwrap_or(name))
 }
 
 /// FNV-1a, for what is stored. The standard hashers may change between Rust releases.
@@ -76,4 +87,11 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
 
 pub(crate) fn continue_hash(hash: u64, bytes: &[u8]) -> u64 {
     bytes.iter().fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}
+
+/// Joins the pieces of a doc comment, some of which may be whole files.
+#[doc(hidden)]
+pub fn doc_text(pieces: &[&str]) -> String {
+    let text = pieces.join("\n").replace('\u{feff}', "");
+    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim().to_owned()
 }

@@ -47,6 +47,8 @@ pub struct Policy {
     pub alone: bool,
     /// Every call needs approval.
     pub approval: bool,
+    /// When a model calls it, its result is the answer.
+    pub ends_run: bool,
     /// The longest that one call may take.
     pub timeout: Option<Duration>,
     /// It is a general tool, such as a shell, that a [`Delegate`](crate::Delegate) has of its own.

@@ -26,8 +26,12 @@ pub const UNIT: Shape = Shape {
 };
 const CHANNEL: Shape =
     Shape { context: None, ..shape("", 1, "(&self, prompt: &str) -> amphi::Result<String>") };
-const KNOWLEDGE: Shape =
-    Shape { context: None, more: Some(0), is_async: false, example: "(&self) -> String" };
+const KNOWLEDGE: Shape = Shape {
+    context: None,
+    more: Some(0),
+    is_async: false,
+    example: "(&self, cx: &RunContext) -> String",
+};
 const NAMED: [(&str, Shape); 5] = [
     ("on_agent", shape("Think", 0, "(&self, cx: &mut Think<Self>) -> amphi::Result<String>")),
     ("on_workflow", shape("Flow", 0, "(&self, flow: &mut Flow<Self>) -> amphi::Result<String>")),
@@ -52,6 +56,11 @@ const NAMED: [(&str, Shape); 5] = [
         ),
     ),
 ];
+
+/// Whether the runtime calls a method for its name alone.
+pub fn is_named(method: &Ident) -> bool {
+    NAMED.iter().any(|(name, _)| method == name)
+}
 
 impl Shape {
     /// Reports the first thing about `signature` that does not fit.
@@ -123,7 +132,15 @@ pub struct Bodies {
     pub before_action: Option<Method>,
     pub after_action: Option<Method>,
     pub channels: Vec<Method>,
-    pub knowledge: Option<Method>,
+    pub knowledge: Option<(Method, Sees)>,
+}
+
+/// What a `#[knowledge]` method takes.
+#[derive(Clone, Copy)]
+pub enum Sees {
+    Nothing,
+    Run,
+    Record,
 }
 
 impl Bodies {
@@ -134,7 +151,7 @@ impl Bodies {
             if take_marker(method, "human_channel", report) {
                 channels.push(Method::new(method, &CHANNEL, report));
             } else if take_marker(method, "knowledge", report) {
-                if knowledge.replace(Method::new(method, &KNOWLEDGE, report)).is_some() {
+                if knowledge.replace(read_knowledge(method, report)).is_some() {
                     report.error(
                         &method.sig.ident,
                         "an agent has one `#[knowledge]` method: join the two",
@@ -165,6 +182,11 @@ impl Bodies {
             );
             report.error(&block.item.self_ty, message);
         }
+        if let (Some((Method { ident, .. }, _)), None, Some(_)) =
+            (&knowledge, &on_agent, &on_workflow)
+        {
+            report.error(ident, "only `on_agent` gets `#[knowledge]`, and this impl has none: put the text in the prompt of `llm`");
+        }
         Self {
             on_agent,
             on_workflow,
@@ -175,6 +197,19 @@ impl Bodies {
             knowledge,
         }
     }
+}
+
+fn read_knowledge(method: &ImplItemFn, report: &mut Report) -> (Method, Sees) {
+    let Some(FnArg::Typed(typed)) = method.sig.inputs.last() else {
+        return (Method::new(method, &KNOWLEDGE, report), Sees::Nothing);
+    };
+    let mut read = Method::new(method, &Shape { more: Some(1), ..KNOWLEDGE }, report);
+    let borrows = |name| matches!(types::bare(&typed.ty), Type::Reference(to) if to.mutability.is_none() && types::is_named(&to.elem, name));
+    if read.is_callable && !borrows("RunContext") && !borrows("Record") {
+        report.error(&typed.ty, "`#[knowledge]` takes `&RunContext`, `&Record<Self>` or nothing");
+        read.is_callable = false;
+    }
+    (read, if borrows("Record") { Sees::Record } else { Sees::Run })
 }
 
 /// Whether a method has nearly this name, and the parameters that go with it.

@@ -3,9 +3,12 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::{Generics, parse_quote};
 
-use super::bodies::Method;
+use super::bodies::{Method, Sees};
 use super::model::Agent;
+use super::model_use::asks_model;
+use super::tools::Held;
 use crate::spans::{Runtime, find_ident, glue, near, replace};
 use crate::tool::generic_in;
 use crate::{docs, list, methods, types};
@@ -23,6 +26,10 @@ impl Agent {
             (bodies.on_agent.is_some() || self.has_mistake).then(|| glue!(#amphi::glue::HasAgent)),
         );
         markers.extend((bodies.channels.len() < 2).then(|| glue!(#amphi::glue::HasDefaultChannel)));
+        let needs_model =
+            bodies.on_agent.is_some() || !self.units.is_empty() || asks_model(&block.item);
+        markers
+            .extend((!needs_model || self.has_mistake).then(|| glue!(#amphi::glue::NeedsNoModel)));
         let markers = markers.into_iter().map(|marker| block.header(marker));
 
         // A conditional method may have a twin of the same name.
@@ -36,9 +43,38 @@ impl Agent {
             tools.all(amphi).into_iter().filter(|(written, _)| !is_conditional(written)),
             amphi,
         );
+        let (holds, held_names) =
+            (self.holds(amphi), tools.check_held(&block.item.generics, amphi));
         let (definition, inherent) = (self.definition(amphi), self.inherent(amphi));
-        let impls = types::scope(quote!(#definition #(#listed)* #(#markers {})* #names), amphi);
+        let impls = types::scope(
+            quote!(#definition #(#listed)* #(#markers {})* #holds #names #held_names),
+            amphi,
+        );
         quote!(#(#structs)* #impls #inherent)
+    }
+
+    /// What lets `act` take the tools of the held sets.
+    fn holds(&self, amphi: &Runtime) -> TokenStream {
+        let holds = |key: TokenStream, change: &dyn Fn(&mut Generics)| {
+            let (ty, mut generics) = (&self.block.item.self_ty, self.block.item.generics.clone());
+            change(&mut generics);
+            let (generics, _, bounds) = generics.split_for_impl();
+            glue!(impl #generics #amphi::glue::Holds<#key> for #ty #bounds {})
+        };
+        if self.has_mistake {
+            return holds(glue!(__Any), &|generics| generics.params.push(parse_quote!(__Any)));
+        }
+        // The `for<'_>` leaves a type that is no tool set to one error, where its tools are taken.
+        let holds_set = |Held { ty, .. }: &Held| {
+            let bound = |generics: &mut Generics| {
+                generics
+                    .make_where_clause()
+                    .predicates
+                    .push(parse_quote!(for<'__deferred> #ty: #amphi::glue::Toolset))
+            };
+            holds(glue!(<#ty as #amphi::glue::Toolset>::Key), &bound)
+        };
+        self.tools.held.iter().map(holds_set).collect()
     }
 
     fn inherent(&self, amphi: &Runtime) -> TokenStream {
@@ -49,15 +85,21 @@ impl Agent {
             let (constant, about) = (Ident::new(&name.to_uppercase(), ident.span()), format!("The `{name}` channel, for `human_on`."));
             glue!(#(#conditions)* #[doc = #about] pub const #constant: #amphi::body::Channel<Self> = #amphi::body::Channel::new(#name);)
         });
-        let into_agent = Ident::new("into_agent", self.block.name.span());
+        let [into_agent, into_workflow] =
+            ["into_agent", "into_workflow"].map(|name| Ident::new(name, self.block.name.span()));
         glue! {
             #[allow(dead_code)]
             impl #generics #ty #bounds {
                 #(#channels)*
 
                 /// Makes the agent. Its runs share this value.
-                pub fn #into_agent(self, model: impl ::core::convert::Into<#amphi::Model>) -> #amphi::Agent<Self> {
+                pub fn #into_agent(self, model: impl #amphi::IntoModel) -> #amphi::Agent<Self> {
                     #amphi::Agent::from_definition(self, model)
+                }
+
+                /// Makes the agent, if it needs no model. Its runs share this value.
+                pub fn #into_workflow(self) -> #amphi::Agent<Self> where for<'__deferred> Self: #amphi::glue::NeedsNoModel {
+                    #amphi::Agent::from_definition(self, #amphi::glue::NoModel)
                 }
             }
         }
@@ -77,7 +119,10 @@ impl Agent {
         listed.extend(
             tools.request_human.as_ref().map(|_| glue!(#amphi::glue::request_human(owner))),
         );
-        let tools = methods::tools_function(&listed, &tools.methods, amphi);
+        let in_field = |Held { field, ty }: &Held| glue!(#amphi::glue::tools_in::<Self, #ty>(owner, |this| &this.#field));
+        let held: Vec<_> = tools.held.iter().map(in_field).collect();
+        let tools =
+            methods::tools_function(glue!(::std::sync::Arc), &listed, &tools.methods, &held, amphi);
         let has_action_hooks =
             self.bodies.before_action.is_some() || self.bodies.after_action.is_some();
         let span = near(&input);
@@ -204,15 +249,22 @@ impl Agent {
             glue!(steps, call, result),
             glue!(()),
         );
-        if let Some(method) = bodies.knowledge.as_ref().filter(|method| method.is_callable) {
-            let (conditions, future) =
-                (&method.conditions, future_of(method, glue!(), &text, amphi));
-            functions.extend(glue! {
-                #(#conditions)*
-                fn knowledge_text(this: &Self) -> #option<#amphi::platform::BoxFuture<'_, #amphi::Result<#text>>> {
-                    #option::Some(#future)
-                }
-            });
+        if let Some((method, sees)) =
+            bodies.knowledge.as_ref().filter(|(method, _)| method.is_callable)
+        {
+            let argument = match sees {
+                Sees::Nothing => glue!(),
+                Sees::Run => glue!(record.run()),
+                Sees::Record => glue!(record),
+            };
+            let future = future_of(method, argument, &text, amphi);
+            functions.extend(method.conditions.iter().map(ToTokens::to_token_stream));
+            functions.extend(function(
+                glue!(knowledge_text),
+                glue!(record: &'__a #amphi::Record<Self>),
+                &text,
+                glue!(#option::Some(#future)),
+            ));
         }
 
         let channels =

@@ -3,6 +3,8 @@
 mod bodies;
 mod expand;
 mod model;
+mod model_use;
+mod slips;
 mod tools;
 mod unit;
 
@@ -26,10 +28,17 @@ pub fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
     let mut settings = Settings::parse(attribute, &mut report);
     let tools = Tools {
         listed: list::distinct(std::mem::take(&mut settings.listed), &mut report),
+        held: std::mem::take(&mut settings.held),
         methods: block.take_tools(&mut report),
         request_human: settings.request_human.take(),
     };
     let units = unit::write_bodies(&mut block.item, &tools, &amphi, &mut report);
+    slips::mend(
+        &mut block.item,
+        &tools,
+        |name| units.contains(name) || bodies::is_named(name),
+        &mut report,
+    );
     let before = report.count();
     let bodies = Bodies::take(&mut block, &mut report);
     if report.count() == before {

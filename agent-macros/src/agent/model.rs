@@ -4,13 +4,20 @@ use proc_macro2::TokenStream;
 use syn::{Expr, Ident, Path, Type};
 
 use super::bodies::Bodies;
-use super::tools::Tools;
+use super::tools::{Held, Tools};
 use crate::methods::Impl;
 use crate::options;
 use crate::report::Report;
 
-const KEYS: [&str; 6] =
-    ["tools", "input", "state", "max_consecutive_fallbacks", "free_in_fallback", "request_human"];
+const KEYS: [&str; 7] = [
+    "tools",
+    "toolsets",
+    "input",
+    "state",
+    "max_consecutive_fallbacks",
+    "free_in_fallback",
+    "request_human",
+];
 
 pub struct Agent {
     pub block: Impl,
@@ -27,6 +34,7 @@ pub struct Agent {
 #[derive(Default)]
 pub struct Settings {
     pub listed: Vec<Path>,
+    pub held: Vec<Held>,
     pub input: Option<Type>,
     pub state: Option<Type>,
     pub max_fallbacks: Option<Expr>,
@@ -44,7 +52,8 @@ impl Settings {
                 settings.fallback_keys.push(entry.ident.clone());
             }
             match entry.key {
-                "tools" => settings.listed.extend(entry.list()?),
+                "tools" => settings.listed.extend(entry.list_of("the names of `#[tool]` functions; a `#[toolset]` in a field goes in `toolsets(field: Type)`")?),
+                "toolsets" => settings.held.extend(entry.list_of("each field with its type, as in `toolsets(orders: Orders)`")?),
                 "input" => settings.input = Some(entry.value()?),
                 "state" => settings.state = Some(entry.value()?),
                 "max_consecutive_fallbacks" => settings.max_fallbacks = Some(entry.value()?),

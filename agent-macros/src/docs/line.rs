@@ -2,6 +2,9 @@
 
 use proc_macro2::Span;
 
+/// Stands on both sides of the number of a text that only the compiler knows.
+pub const PLACEHOLDER: char = '\u{fdd0}';
+
 /// One line of a doc comment, and where it stands.
 #[derive(Clone, Debug)]
 pub struct Line {

@@ -1,5 +1,6 @@
 //! Doc comments: reading them for a model, and writing them again for rustdoc.
 
+mod computed;
 mod line;
 mod parse;
 mod render;
@@ -8,6 +9,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::{Attribute, Expr, ExprLit, Lit, LitStr, Meta};
 
+pub use computed::Computed;
 pub use line::Line;
 use line::dedent;
 pub use parse::{Docs, Item};
@@ -30,15 +32,18 @@ pub fn literal(value: &Expr) -> Option<&LitStr> {
     }
 }
 
-/// The lines of the literal doc attributes, without decoration or common indentation.
-pub fn lines(attributes: &[Attribute]) -> Vec<Line> {
-    let texts = attributes.iter().filter_map(value).filter_map(literal);
-    dedent(texts.flat_map(|text| split(&text.value(), text.span())).collect())
+/// The lines of the doc attributes, without decoration or common indentation.
+pub fn lines(attributes: &[Attribute], computed: &mut Computed) -> Vec<Line> {
+    let lines = attributes.iter().filter_map(value).flat_map(|value| match literal(value) {
+        Some(text) => split(&text.value(), text.span()),
+        None => vec![computed.line(value)],
+    });
+    dedent(lines.collect())
 }
 
 /// A doc comment on one line, without its code blocks.
-pub fn prose(attributes: &[Attribute]) -> String {
-    parse::join(&parse::prose_and_code(&lines(attributes)).0)
+pub fn prose(attributes: &[Attribute], computed: &mut Computed) -> String {
+    parse::join(&parse::prose_and_code(&lines(attributes, computed)).0)
 }
 
 fn split(text: &str, span: Span) -> Vec<Line> {
@@ -72,7 +77,8 @@ pub fn whole_text(attributes: &[Attribute], amphi: &Runtime) -> Option<TokenStre
         if !is_literal(&group[0]) {
             return Some(value(&group[0]).to_token_stream());
         }
-        let text: Vec<_> = lines(group).into_iter().map(|line| line.text).collect();
+        let text: Vec<_> =
+            lines(group, &mut Computed::default()).into_iter().map(|line| line.text).collect();
         Some(text.join("\n"))
             .filter(|text| !text.trim().is_empty())
             .map(|text| text.to_token_stream())

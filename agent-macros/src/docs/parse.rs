@@ -2,7 +2,7 @@
 
 use proc_macro2::Span;
 
-use super::line::{Line, dedent};
+use super::line::{Line, PLACEHOLDER, dedent};
 
 /// Headings that end a description or a list of arguments even without a blank line before them.
 const USUAL_HEADINGS: [&str; 12] = [
@@ -64,6 +64,13 @@ impl Docs {
                     docs.description = join(
                         paragraph.take_while(|line| !line.is_blank() && fence(line).is_none()),
                     );
+                    // A file that is included before any heading is meant for the model.
+                    let included = prose.iter().filter(|line| line.text.contains(PLACEHOLDER));
+                    for Line { text, .. } in included {
+                        if !docs.description.contains(text.trim()) {
+                            docs.description += &format!("\n\n{}", text.trim());
+                        }
+                    }
                 }
                 Kind::Snippet if prose.iter().all(Line::is_blank) => {
                     append(

@@ -26,15 +26,26 @@ impl Tool {
         let about = format!("A call of the `{name}` tool.");
         let fields = self.params().map(|Param { ident, name, owned, description, .. }| {
             let about = description.clone().unwrap_or_else(|| format!("The `{name}` argument."));
+            let about = self.computed.expression(&about);
             quote!(#[doc = #about] pub #ident: #owned)
         });
         let broken = self.inputs.iter().filter_map(|input| match input {
             Input::Broken(ident) => ident.as_ref(),
             _ => None,
         });
-        let (idents, names): (Vec<_>, Vec<_>) =
-            self.params().map(|param| (&param.ident, &param.name)).unzip();
-        let (types, count) = (self.params().map(|param| &param.owned), names.len());
+        let params: Vec<_> = self.params().collect();
+        let object = params.iter().rfold(
+            glue!(#amphi::glue::NoFields {}),
+            |rest, Param { ident, name, rules, .. }| {
+                let first = if rules.flatten.is_some() {
+                    glue!(&self.#ident)
+                } else {
+                    glue!(#amphi::glue::Field(#name, &self.#ident))
+                };
+                glue!(#amphi::glue::Fields { first: #first, rest: #rest })
+            },
+        );
+        let types = params.iter().map(|param| &param.owned);
         let output = self.output_type(amphi);
         let serde = glue!(#amphi::serde);
         // The `for<'_>` keeps each bound from being checked until a workflow needs it.
@@ -42,11 +53,9 @@ impl Tool {
             impl #amphi::glue::Named for #args {
                 const NAME: &'static str = #name;
             }
-            impl #serde::Serialize for #args where #(for<'__deferred> #types: #serde::Serialize,)* {
+            impl #serde::Serialize for #args where #(for<'__deferred> #types: #serde::Serialize + #amphi::glue::ToolArg,)* {
                 fn serialize<__S: #serde::Serializer>(&self, serializer: __S) -> ::core::result::Result<__S::Ok, __S::Error> {
-                    let mut map = serializer.serialize_map(::core::option::Option::Some(#count))?;
-                    #(#serde::ser::SerializeMap::serialize_entry(&mut map, #names, &self.#idents)?;)*
-                    #serde::ser::SerializeMap::end(map)
+                    #serde::Serialize::serialize(&#object, serializer)
                 }
             }
             impl #amphi::Call<#output> for #args where for<'__deferred> Self: #serde::Serialize {}
@@ -67,7 +76,7 @@ impl Tool {
         if self.is_broken { quote!(()) } else { types::success(&self.output, amphi) }
     }
 
-    /// An expression that makes the `Tool`. For a method, `owner` is an `&Arc<Self>`.
+    /// An expression that makes the `Tool`. For a method, `owner` refers to a shared `Self`.
     pub fn constructor(&self, owner: Option<&Ident>, amphi: &Runtime) -> TokenStream {
         if self.is_broken {
             return glue!(#amphi::glue::broken_tool());
@@ -75,13 +84,14 @@ impl Tool {
         let locals: Vec<_> = (0..self.params().count())
             .map(|index| format_ident!("param{index}", span = Span::mixed_site()))
             .collect();
-        let params = self.params().map(|param| declare(param, amphi));
+        let params = self.params().map(|param| self.declare(param, amphi));
         let (idents, args): (Vec<_>, _) =
             (self.params().map(|param| &param.ident).collect(), &self.args);
         let this = owner
             .filter(|_| self.is_method)
-            .map(|owner| glue!(let this = ::std::sync::Arc::clone(#owner);));
-        let this_again = this.as_ref().map(|_| glue!(let this = ::std::sync::Arc::clone(&this);));
+            .map(|owner| glue!(let this = ::core::clone::Clone::clone(#owner);));
+        let this_again =
+            this.as_ref().map(|_| glue!(let this = ::core::clone::Clone::clone(&this);));
         let approval = match &self.settings.approval_if {
             None => glue!(let needs_approval = false;),
             Some(condition) => {
@@ -116,21 +126,21 @@ impl Tool {
     }
 
     fn declaration(&self, locals: &[Ident], amphi: &Runtime) -> TokenStream {
-        let Self { name, settings, docs, .. } = self;
+        let Self { name, settings, docs, computed, .. } = self;
         let description = settings
             .description
             .as_ref()
-            .map_or(docs.description.to_token_stream(), ToTokens::to_token_stream);
+            .map_or(computed.expression(&docs.description), ToTokens::to_token_stream);
         let written = Some(&docs.snippet)
             .filter(|snippet| !snippet.is_empty())
-            .map(ToTokens::to_token_stream);
+            .map(|snippet| computed.expression(snippet));
         let snippet = match settings.snippet.as_ref().map(ToTokens::to_token_stream).or(written) {
             Some(snippet) => glue!(::core::option::Option::Some(#snippet)),
             None => glue!(::core::option::Option::None),
         };
         let guidelines: Vec<_> = match &settings.guidelines {
             Some(given) => given.iter().map(ToTokens::to_token_stream).collect(),
-            None => docs.guidelines.iter().map(|item| item.text.to_token_stream()).collect(),
+            None => docs.guidelines.iter().map(|item| computed.expression(&item.text)).collect(),
         };
         let output = self.output_type(amphi);
         glue! {
@@ -180,21 +190,21 @@ impl Tool {
             quote_spanned!(span=> #amphi::glue::on_worker_thread(#context, move || #body))
         }
     }
-}
 
-fn declare(param: &Param, amphi: &Runtime) -> TokenStream {
-    let Param { name, owned, description, rules, .. } = param;
-    let description = description.as_deref().unwrap_or_default();
-    let constraints = rules.constraints.iter().map(|(key, value)| quote!(.#key(#value)));
-    let default = rules.default.iter().map(|value| {
-        glue!(.default(|| {
-            let value: #owned = #value;
-            let json = #amphi::glue::Probe::of(&value).json(&value);
-            (value, json)
-        }))
-    });
-    // An unfit constraint is reported where this call appears.
-    let span = rules.constraints.first().map_or(Span::mixed_site(), |(key, _)| key.span());
-    let amphi = amphi.at(span);
-    quote_spanned!(span=> #amphi::glue::param::<#owned>(#name, #description) #(#constraints)* #(#default)*)
+    fn declare(&self, param: &Param, amphi: &Runtime) -> TokenStream {
+        let Param { name, owned, description, rules, .. } = param;
+        let description = self.computed.expression(description.as_deref().unwrap_or_default());
+        let constraints = rules.constraints.iter().map(|(key, value)| quote!(.#key(#value)));
+        let default = rules.default.iter().map(|value| {
+            glue!(.default(|| {
+                let value: #owned = #value;
+                let json = #amphi::glue::Probe::of(&value).json(&value);
+                (value, json)
+            }))
+        });
+        // An unfit constraint is reported where this call appears.
+        let span = rules.constraints.first().map_or(Span::mixed_site(), |(key, _)| key.span());
+        let (declarer, flatten) = (param.declarer(span, amphi), rules.flatten.iter());
+        quote_spanned!(span=> #declarer(#name, #description) #(#constraints)* #(#default)* #(.#flatten())*)
+    }
 }

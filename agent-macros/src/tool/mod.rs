@@ -1,5 +1,6 @@
 //! A tool: a checked model of a function, and the code for it.
 
+mod advice;
 mod expand;
 mod model;
 mod param;

@@ -8,9 +8,9 @@ use syn::{
     Visibility,
 };
 
-use super::param::{Input, Param, has_literal_docs};
+use super::param::{Input, Param};
 use super::settings::Settings;
-use crate::docs::{self, Docs, Item};
+use crate::docs::{self, Computed, Docs, Item};
 use crate::report::{Report, advice, nearest};
 use crate::spans::{find_ident, replace};
 use crate::{options, types};
@@ -26,6 +26,7 @@ pub struct Tool {
     pub(super) vis: Visibility,
     pub(super) settings: Settings,
     pub(super) docs: Docs,
+    pub(super) computed: Computed,
     pub(super) inputs: Vec<Input>,
     pub(super) output: Type,
     pub(super) is_async: bool,
@@ -60,7 +61,9 @@ impl Tool {
             FnArg::Typed(typed) => Some(typed),
             FnArg::Receiver(_) => None,
         });
-        let mut inputs: Vec<_> = typed.map(|typed| Input::parse(typed, concrete, report)).collect();
+        let mut computed = Computed::default();
+        let mut inputs: Vec<_> =
+            typed.map(|typed| Input::parse(typed, concrete, &mut computed, report)).collect();
         let output = concrete(&types::returned(&signature.output), report);
         let is_broken = is_generic
             || output.is_none()
@@ -79,7 +82,8 @@ impl Tool {
             name: checked_name(&settings, &ident, report),
             conditions: options::conditions(attributes),
             vis: vis.clone(),
-            docs: Docs::parse(docs::lines(attributes), &names),
+            docs: Docs::parse(docs::lines(attributes, &mut computed), &names),
+            computed,
             output: output.unwrap_or(syn::parse_quote!(())),
             is_async: signature.asyncness.is_some(),
             is_method: signature.receiver().is_some(),
@@ -89,10 +93,8 @@ impl Tool {
             inputs,
             is_broken,
         };
-        if has_literal_docs(attributes, report) {
-            tool.check_docs(report);
-            tool.rewrite_docs(attributes);
-        }
+        tool.check_docs(report);
+        tool.rewrite_docs(attributes);
         tool
     }
 
@@ -117,6 +119,7 @@ impl Tool {
         let before = report.count();
         let names: Vec<_> = self.inputs.iter().filter_map(Input::name).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
+        let flattens = self.params().any(|param| param.rules.flatten.is_some());
         for Item { name, text, span } in &self.docs.args {
             match self.inputs.iter_mut().find(|input| input.name().as_ref() == Some(name)) {
                 Some(Input::Param(param)) if param.description.is_some() => {
@@ -131,6 +134,9 @@ impl Tool {
                 None if self.is_broken => {}
                 None => {
                     let advice = match nearest(name, names.iter().copied()) {
+                        None if flattens => {
+                            "a flattened struct's fields are documented in the struct".to_owned()
+                        }
                         None if names.is_empty() => "it takes none, so remove this line".to_owned(),
                         _ => advice(name, &names),
                     };
@@ -146,9 +152,10 @@ impl Tool {
         {
             report.error(at(span), "this line names no argument: write `name: what it is`");
         }
-        if report.count() == before && self.params().any(|param| param.description.is_some()) {
+        let described = || self.params().filter(|param| param.rules.flatten.is_none());
+        if report.count() == before && described().any(|param| param.description.is_some()) {
             for param in
-                self.params().filter(|param| param.description.as_deref().is_none_or(str::is_empty))
+                described().filter(|param| param.description.as_deref().is_none_or(str::is_empty))
             {
                 let name = &param.name;
                 let message = format!(
@@ -165,9 +172,10 @@ impl Tool {
         let lines = self.docs.render(&self.params().map(described).collect::<Vec<_>>());
         let lead = self.settings.description.iter().filter(|_| self.docs.description.is_empty());
         let lead = lead.map(|description| syn::parse_quote!(#[doc = #description]));
-        let lines = lines
-            .into_iter()
-            .map(|docs::Line { text, span }| syn::parse_quote_spanned!(span=> #[doc = #text]));
+        let lines = lines.into_iter().map(|docs::Line { text, span }| {
+            let text = self.computed.expression(&text);
+            syn::parse_quote_spanned!(span=> #[doc = #text])
+        });
         attributes.retain(|attribute| docs::value(attribute).is_none());
         attributes.splice(..0, lead.chain(lines));
     }

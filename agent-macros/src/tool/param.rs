@@ -45,12 +45,14 @@ pub enum Passing {
 pub struct Rules {
     pub default: Option<TokenStream>,
     pub constraints: Vec<(Ident, TokenStream)>,
+    pub flatten: Option<Ident>,
 }
 
 impl Input {
     pub fn parse(
         typed: &mut PatType,
         concrete: impl Fn(&Type, &mut Report) -> Option<Type>,
+        computed: &mut docs::Computed,
         report: &mut Report,
     ) -> Self {
         let doc_attributes = options::extract(&mut typed.attrs, "doc");
@@ -88,14 +90,17 @@ impl Input {
             return Self::Broken(Some(ident));
         };
 
-        has_literal_docs(&doc_attributes, report);
-        let description = Some(docs::prose(&doc_attributes)).filter(|text| !text.is_empty());
+        let description =
+            Some(docs::prose(&doc_attributes, computed)).filter(|text| !text.is_empty());
         let rules = Rules::parse(
             options::arguments(&rules, report),
             types::inside(&ty, "Option").is_some(),
             report,
         );
         let (name, owned) = (ident.unraw().to_string(), types::owned(&ty));
+        if let Some((key, why)) = rules.flatten.as_ref().zip(rules.why_not_flatten(&owned)) {
+            report.error(key, why);
+        }
         Self::Param(Box::new(Param { ident, name, owned, passing, description, rules }))
     }
 
@@ -150,13 +155,33 @@ fn passing(ty: &Type) -> syn::Result<Passing> {
 }
 
 impl Rules {
+    fn why_not_flatten(&self, ty: &Type) -> Option<&'static str> {
+        const PLAIN: &str =
+            "String Vec bool char f32 f64 i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize";
+        if self.default.is_some() || !self.constraints.is_empty() {
+            Some(
+                "`flatten` stands alone: put `#[serde(default)]` and `#[schemars(...)]` on the struct's fields",
+            )
+        } else if types::is_named(ty, "Option") {
+            Some(
+                "an `Option` cannot be flattened: take the struct itself, and make its fields optional",
+            )
+        } else if !matches!(bare(ty), Type::Path(_))
+            || PLAIN.split(' ').any(|name| types::is_named(ty, name))
+        {
+            Some("this type has no fields to flatten: use a struct, or remove `flatten`")
+        } else {
+            None
+        }
+    }
+
     fn parse(tokens: TokenStream, is_optional: bool, report: &mut Report) -> Self {
         let mut rules = Self::default();
         let (mut default, mut ranges, mut pattern) = (None, Vec::new(), None);
         options::parse(
             "arg",
             tokens,
-            &["default", "range", "length", "pattern"],
+            &["default", "range", "length", "pattern", "flatten"],
             report,
             |entry| {
                 let key = Ident::new(entry.key, entry.ident.span());
@@ -169,6 +194,7 @@ impl Rules {
                         rules.default =
                             Some(entry.flag().map(|_| glue!(::core::default::Default::default()))?)
                     }
+                    "flatten" => rules.flatten = entry.flag().map(|_| Some(key))?,
                     "pattern" => {
                         let text: LitStr = entry.value()?;
                         let unusable = |why| {
@@ -267,11 +293,4 @@ fn number(value: &Expr) -> Option<f64> {
         }
         _ => None,
     }
-}
-
-pub(super) fn has_literal_docs(attributes: &[syn::Attribute], report: &mut Report) -> bool {
-    let computed =
-        attributes.iter().filter_map(docs::value).find(|value| docs::literal(value).is_none());
-    let message = "`#[tool]` cannot read this text, so the model would not get it: write it as a doc comment, or move it to `#[tool(description = ...)]`";
-    computed.map(|value| report.error(value, message)).is_none()
 }

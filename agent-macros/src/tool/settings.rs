@@ -8,7 +8,7 @@ use crate::report::Report;
 use crate::spans::glue;
 use crate::{docs, options};
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "name",
     "description",
     "snippet",
@@ -17,6 +17,7 @@ const KEYS: [&str; 10] = [
     "read_only",
     "idempotent",
     "alone",
+    "ends_run",
     "approval",
     "timeout",
 ];

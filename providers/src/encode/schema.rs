@@ -56,6 +56,10 @@ pub(crate) fn gemini(schema: &Value) -> Value {
     let mut schema = loose(schema);
     visit(&mut schema, 0, &mut |node, _| {
         isolate_reference(node);
+        // Without the patterns of its keys, a map that is closed could have no entry at all.
+        if node.contains_key("patternProperties") {
+            node.remove("additionalProperties");
+        }
         describe_others(node, |key, _| {
             BOUNDS.contains(&key)
                 || matches!(key, "format" | "prefixItems" | "additionalProperties")
@@ -74,8 +78,10 @@ pub(crate) fn gemini(schema: &Value) -> Value {
 
 /// For OpenAI's strict mode, if that can express the schema.
 pub(crate) fn openai_strict(schema: &Value) -> Option<Value> {
-    let (mut properties, mut values, mut deepest) = (0, 0, 0);
+    let (mut properties, mut values, mut deepest, mut tells_null) = (0, 0, 0, false);
     let mut schema = strict(schema, &mut |node, depth| {
+        tells_null |=
+            optional_names(node).iter().any(|name| has_own_null(&node["properties"][name]));
         describe_others(node, |key, value| match key {
             "format" => is_common_format(value),
             "pattern" | "multipleOf" | "exclusiveMinimum" | "exclusiveMaximum" => true,
@@ -89,7 +95,15 @@ pub(crate) fn openai_strict(schema: &Value) -> Option<Value> {
         require_all(node);
         isolate_reference(node);
     });
-    (properties <= 5000 && values <= 1000 && deepest <= 10).then_some(schema)
+    (properties <= 5000 && values <= 1000 && deepest <= 10 && !tells_null).then_some(schema)
+}
+
+/// Whether `null` may mean something else than leaving an optional property out, such as "clear
+/// it". Strict mode has only `null` to say both.
+fn has_own_null(property: &Value) -> bool {
+    let is_null = |schema: &Value| schema.as_object().is_some_and(|node| has_type(node, "null"));
+    let mut branches = UNIONS.iter().filter_map(|key| property[key].as_array()).flatten();
+    property.get("default").is_none() && (is_null(property) || branches.any(is_null))
 }
 
 /// For Anthropic's output format, if that can express the schema.

@@ -5,6 +5,7 @@ mod fixtures;
 mod history;
 mod recordings;
 mod replay;
+mod round_trip;
 mod schemas;
 mod server;
 mod settings;

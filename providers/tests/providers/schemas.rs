@@ -11,7 +11,7 @@ fn object(properties: Value, required: &[&str]) -> Value {
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
-async fn lowered(spec: &str, schema: &Value) -> (Value, bool) {
+pub async fn lowered(spec: &str, schema: &Value) -> (Value, bool) {
     let mut request = question();
     request.set_tools(tool("f", schema.clone()));
     let body = sent(spec, &request).await;

@@ -1,9 +1,17 @@
-//! JSON Schema: the canonical schema of a type, and the validator.
+//! JSON Schema: the canonical schema of a type, the validator, and reading what it has accepted.
 
+mod aliases;
+mod arguments;
 mod generate;
+mod json;
+mod nulls;
+mod reader;
 mod rules;
 mod validate;
 mod values;
 
-pub(crate) use generate::{SchemaFn, decode, for_input, for_output, holding, object, of};
+pub use arguments::{Parameter, Parameters};
+pub(crate) use generate::{SchemaFn, for_input, for_output, holding, of};
+pub(crate) use json::{check_keys, decode, field_text};
+pub use reader::Reader;
 pub(crate) use validate::Validator;

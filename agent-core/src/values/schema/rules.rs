@@ -8,6 +8,8 @@ use serde_json::{Map, Number, Value};
 /// Keywords that would constrain a value, and that the validator does not know.
 const UNSUPPORTED: [&str; 3] = ["$dynamicRef", "$recursiveRef", "unevaluatedItems"];
 
+const DIALECTS: [&str; 2] = ["json-schema.org", "spec.openapis.org"];
+
 /// The index of a schema in [`Rules::nodes`].
 pub(super) type NodeId = usize;
 
@@ -78,10 +80,11 @@ pub(super) struct Object {
 impl Rules {
     pub fn read(root: &Value) -> Result<Self, String> {
         let references = BTreeMap::from([("#".to_owned(), 0)]);
-        let mut reader =
-            Reader { root, nodes: Vec::new(), references, unread: Vec::new(), depth: 0 };
+        let (nodes, unread) = Default::default();
+        let mut reader = Reader { root, nodes, references, unread, depth: 0, is_old: false };
         reader.node(root)?;
-        while let Some((id, target, schema)) = reader.unread.pop() {
+        while let Some((id, target, schema, is_old)) = reader.unread.pop() {
+            reader.is_old = is_old;
             reader.fill(id, schema).map_err(|why| format!("{target}: {why}"))?;
         }
         Ok(Self { nodes: reader.nodes })
@@ -93,8 +96,10 @@ struct Reader<'a> {
     nodes: Vec<Vec<Rule>>,
     references: BTreeMap<String, NodeId>,
     /// The targets of references wait here, so that a long chain of them is not deep nesting.
-    unread: Vec<(NodeId, String, &'a Value)>,
+    unread: Vec<(NodeId, String, &'a Value, bool)>,
     depth: usize,
+    /// Whether the nearest `$schema` names draft 7 or an earlier one.
+    is_old: bool,
 }
 
 impl Reader<'_> {
@@ -109,15 +114,24 @@ impl Reader<'_> {
     }
 
     fn fill(&mut self, id: NodeId, schema: &Value) -> Result<(), String> {
+        let was_old = self.is_old;
+        self.is_old = schema["$schema"].as_str().map_or(was_old, |uri| uri.contains("/draft-0"));
         self.depth += 1;
         self.nodes[id] = match schema {
             _ if self.depth > 128 => return Err("it nests more than 128 levels deep".into()),
             Value::Bool(true) => Vec::new(),
             Value::Bool(false) => vec![Rule::Never],
+            // There, a reference stands for the whole schema. The root still has to be an object.
+            _ if self.is_old
+                && let Some(target) = schema["$ref"].as_str() =>
+            {
+                let root = (id == 0).then(|| Rule::Type(vec!["object".into()]));
+                root.into_iter().chain([Rule::All(vec![self.reference(target.into())?])]).collect()
+            }
             Value::Object(keywords) => self.rules(keywords)?,
             other => return Err(format!("`{other}` is not a schema")),
         };
-        self.depth -= 1;
+        (self.depth, self.is_old) = (self.depth - 1, was_old);
         Ok(())
     }
 
@@ -199,6 +213,14 @@ impl Reader<'_> {
                 then: self.optional(siblings, "then")?,
                 otherwise: self.optional(siblings, "else")?,
             },
+            // A metaschema of somebody's own can change what every keyword means.
+            "$schema"
+                if !DIALECTS
+                    .iter()
+                    .any(|host| value.as_str().is_some_and(|uri| uri.contains(host))) =>
+            {
+                return Err(format!("the dialect {value} is not supported"));
+            }
             _ if UNSUPPORTED.contains(&key) => return Err("this keyword is not supported".into()),
             _ => return Ok(()),
         };
@@ -239,7 +261,7 @@ impl Reader<'_> {
         let schema = schema.ok_or(format!("`{target}` is not in this schema"))?;
         let id = self.reserve();
         self.references.insert(target.clone(), id);
-        self.unread.push((id, target, schema));
+        self.unread.push((id, target, schema, self.is_old));
         Ok(id)
     }
 

@@ -1,17 +1,17 @@
 //! Checks what a model wrote against a schema, and says what to fix in words that a model can use.
 //!
 //! Three habits of models are repaired in place, each only where the value would otherwise fail:
-//! `null` for an optional property, an object or array sent as a JSON string, and `5.0` for `5`.
+//! `null` for an optional property, a value in quotes such as `"20"` or `"[1]"`, and `5.0` for `5`.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::{Map, Value};
 
+use super::json::at;
 use super::rules::{NodeId, Object, Rule, Rules};
 use super::values::{Brief, decode_quoted, has_type, repair_type, violation};
 use crate::values::error::{Error, ErrorKind, Result};
-use crate::values::text::clip;
 
 const MOST_PROBLEMS: usize = 10;
 /// Above JSON's own limit of 128 levels, since a level may pass through a reference and a union.
@@ -32,22 +32,50 @@ impl Validator {
     }
 
     pub fn check(&self, value: &mut Value) -> Result<(), String> {
-        let (problems, depth, trials, steps, exhausted) = Default::default();
-        let mut walk =
-            Walk { rules: &self.0, problems, depth, trials, steps, exhausted, repair: true };
+        if self.walk(value, true)? {
+            // A rule may have passed the value before a later one repaired it.
+            self.walk(value, false)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`check`](Self::check), and lets `respell` put right a failing value's aliases.
+    pub fn check_respelling(
+        &self,
+        value: &mut Value,
+        respell: impl Fn(&mut Value) -> bool,
+    ) -> Result<(), String> {
+        let mut checked = self.check(value);
+        // A slip can hide an alias until it is repaired, and an alias a slip.
+        for _ in 0..3 {
+            if checked.is_ok() || !respell(value) {
+                break;
+            }
+            checked = self.check(value);
+        }
+        checked
+    }
+
+    /// Says whether anything was repaired.
+    fn walk(&self, value: &mut Value, repair: bool) -> Result<bool, String> {
+        let (problems, depth, trials, steps, exhausted, has_repaired) = Default::default();
+        let mut walk = Walk {
+            rules: &self.0,
+            problems,
+            depth,
+            trials,
+            steps,
+            exhausted,
+            repair,
+            has_repaired,
+        };
         walk.node(0, value, &Path::Root);
         match walk.problems.as_slice() {
             _ if walk.exhausted => Err("the value is too deep or too complex to check".into()),
-            [] => Ok(()),
+            [] => Ok(walk.has_repaired),
             problems => Err(problems.join("; ")),
         }
     }
-}
-
-pub(super) fn at(path: &str, problem: impl fmt::Display) -> String {
-    let problem = problem.to_string();
-    let problem = clip(&problem, 1000);
-    if path.is_empty() { problem.into() } else { format!("`{}`: {problem}", clip(path, 300)) }
 }
 
 enum Path<'a> {
@@ -76,6 +104,7 @@ struct Walk<'a> {
     steps: usize,
     exhausted: bool,
     repair: bool,
+    has_repaired: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -113,8 +142,11 @@ impl<'a> Walk<'a> {
         // A value of the wrong type has no other problem worth naming.
         let rules = &self.rules.nodes[id];
         let (typed, others) = rules.split_at(usize::from(matches!(rules[..], [Rule::Type(_), ..])));
+        // Only parts that match describe properties, so after a failure too few would seem known.
+        let (others, last) = others
+            .split_at(others.len() - usize::from(matches!(others, [.., Rule::Unevaluated(_)])));
         let mut check = |rules| self.each(rules, |walk, rule| walk.rule(id, rule, value, path));
-        let valid = check(typed) && check(others);
+        let valid = check(typed) && check(others) && check(last);
         self.depth -= 1;
         valid
     }
@@ -155,8 +187,8 @@ impl<'a> Walk<'a> {
     fn rare_rule(&mut self, owner: NodeId, rule: &'a Rule, value: &mut Value, path: &Path) -> bool {
         match (rule, &mut *value) {
             (Rule::Type(types), _) => {
-                (self.repair && repair_type(types, value))
-                    || has_type(types, value)
+                self.has_repaired |= self.repair && repair_type(types, value);
+                has_type(types, value)
                     || self.fail(
                         path,
                         format_args!("expected {}, got {}", types.join(" or "), Brief(value)),
@@ -176,12 +208,14 @@ impl<'a> Walk<'a> {
                 self.node(*id, value, path)
             }
             (Rule::Unevaluated(id), Value::Object(_)) => {
-                let mut described = HashSet::new();
+                let mut described = BTreeSet::new();
                 self.find_described(owner, false, value, &mut described);
                 let fields = value.as_object_mut().into_iter().flatten();
                 self.each(
                     fields.filter(|(key, _)| !described.contains(*key)),
-                    |walk, (key, field)| walk.node(*id, field, &Path::Key(path, key)),
+                    |walk, (key, field)| {
+                        walk.other_property(*id, field, &Path::Key(path, key), described.iter())
+                    },
                 )
             }
             (Rule::Not(id), _) => {
@@ -197,11 +231,13 @@ impl<'a> Walk<'a> {
 
     fn object(&mut self, object: &'a Object, fields: &mut Map<String, Value>, path: &Path) -> bool {
         if self.repair {
+            let before = fields.len();
             fields.retain(|key, field| {
                 let optional = field.is_null() && !object.required.contains(key);
                 !(optional
                     && object.properties.get(key).is_some_and(|&id| !self.matches(id, field)))
             });
+            self.has_repaired |= fields.len() < before;
         }
         let complete = self.each(&object.required, |walk, name| {
             fields.contains_key(name)
@@ -211,15 +247,25 @@ impl<'a> Walk<'a> {
             let path = Path::Key(path, key);
             let mut schemas = object.describing(key).peekable();
             match (schemas.peek(), object.others) {
-                (None, Some(id)) if matches!(walk.rules.nodes[id][..], [Rule::Never]) => {
-                    let known: Vec<_> = object.properties.keys().collect();
-                    walk.fail(&path, format_args!("unknown property; the known ones are {known:?}"))
-                }
-                (None, Some(id)) => walk.node(id, field, &path),
+                (None, Some(id)) => walk.other_property(id, field, &path, object.properties.keys()),
                 _ => walk.each(schemas, |walk, id| walk.node(id, field, &path)),
             }
         });
         complete && valid
+    }
+
+    fn other_property<'k>(
+        &mut self,
+        id: NodeId,
+        field: &mut Value,
+        path: &Path,
+        known: impl Iterator<Item = &'k String>,
+    ) -> bool {
+        if !matches!(self.rules.nodes[id][..], [Rule::Never]) {
+            return self.node(id, field, path);
+        }
+        let known: Vec<_> = known.collect();
+        self.fail(path, format_args!("unknown property; the known ones are {known:?}"))
     }
 
     fn union(&mut self, all: &[NodeId], exactly_one: bool, value: &mut Value, path: &Path) -> bool {
@@ -227,8 +273,9 @@ impl<'a> Walk<'a> {
             && value.is_string()
             && !all.iter().any(|&id| self.matches(id, value))
             && let Some(decoded) = decode_quoted(value)
+            && all.iter().any(|&id| self.is_likely(id, &decoded) || decoded.is_object())
         {
-            *value = decoded;
+            (*value, self.has_repaired) = (decoded, true);
         }
         // Usually a tag or the type leaves one branch, whose own problems say the most.
         let likely: Vec<_> = all.iter().copied().filter(|&id| self.is_likely(id, value)).collect();
@@ -297,7 +344,7 @@ impl<'a> Walk<'a> {
         id: NodeId,
         inner: bool,
         value: &mut Value,
-        found: &mut HashSet<String>,
+        found: &mut BTreeSet<String>,
     ) {
         let keys = |value: &Value| {
             value.as_object().into_iter().flat_map(Map::keys).cloned().collect::<Vec<_>>()
@@ -309,6 +356,7 @@ impl<'a> Walk<'a> {
                         object.others.is_some() || object.describing(key).next().is_some()
                     };
                     found.extend(keys(value).into_iter().filter(described));
+                    found.extend(object.properties.keys().cloned());
                     continue;
                 }
                 Rule::Unevaluated(_) if inner => return found.extend(keys(value)),

@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde_json::{Number, Value};
 
+use super::json::check_keys;
 use super::rules::{Measured, Rule};
 
 /// What is wrong with `value` by this rule, if anything.
@@ -51,7 +52,7 @@ pub(super) fn violation(rule: &Rule, value: &Value) -> Option<String> {
         }
         (Rule::Unique, Value::Array(items)) => {
             let mut seen = HashSet::new();
-            let repeated = items.iter().find(|item| !seen.insert(*item))?;
+            let repeated = items.iter().find(|item| !seen.insert(normalised(item)))?;
             Some(format!("must not repeat items, but has {} twice", Brief(repeated)))
         }
         _ => None,
@@ -75,14 +76,13 @@ pub(super) fn has_type(types: &[String], value: &Value) -> bool {
 /// Rewrites a value that means one of the types but is not spelt as one. True if it did.
 pub(super) fn repair_type(types: &[String], value: &mut Value) -> bool {
     let allows = |name: &str| types.iter().any(|allowed| allowed == name);
-    let repaired = match &*value {
-        Value::String(_) if !allows("string") => decode_quoted(value),
-        Value::Number(number) if number.is_f64() && !allows("number") => {
-            // Past 2^53 the digits that were written are already lost.
-            let exact = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < 2f64.powi(53));
-            exact.map(|whole| Value::from(whole as i64))
-        }
-        _ => None,
+    let unquoted = if allows("string") { None } else { decode_quoted(value) };
+    let repaired = match unquoted.as_ref().unwrap_or(value) {
+        // Past 2^53 the digits that were written are already lost.
+        Value::Number(number) if number.is_f64() && !allows("number") => whole(number)
+            .filter(|whole| whole.unsigned_abs() < 1 << 53)
+            .map(|whole| Value::from(whole as i64)),
+        _ => unquoted,
     };
     repaired
         .filter(|repaired| has_type(types, repaired))
@@ -90,14 +90,24 @@ pub(super) fn repair_type(types: &[String], value: &mut Value) -> bool {
         .is_some()
 }
 
-/// The object or array that a string holds as JSON text.
+/// The object, array, number or boolean that a string holds as JSON text.
 pub(super) fn decode_quoted(value: &Value) -> Option<Value> {
-    let text = value.as_str().filter(|text| text.trim_start().starts_with(['{', '[']))?;
-    serde_json::from_str(text).ok()
+    let text = value.as_str()?.trim();
+    let word = [true, false].into_iter().find(|word| text.eq_ignore_ascii_case(&word.to_string()));
+    word.map(Value::from).or_else(|| {
+        let decoded =
+            serde_json::from_str(text).ok().filter(|it: &Value| !it.is_null() && !it.is_string());
+        decoded.filter(|_| check_keys(text).is_ok())
+    })
+}
+
+fn whole(number: &Number) -> Option<i128> {
+    let float = || number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < 2f64.powi(127));
+    number.as_i128().or_else(|| float().map(|whole| whole as i128))
 }
 
 fn compare(a: &Number, b: &Number) -> Option<Ordering> {
-    match (a.as_i128(), b.as_i128()) {
+    match (whole(a), whole(b)) {
         (Some(a), Some(b)) => Some(a.cmp(&b)),
         _ => a.as_f64()?.partial_cmp(&b.as_f64()?),
     }
@@ -106,7 +116,24 @@ fn compare(a: &Number, b: &Number) -> Option<Ordering> {
 fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => compare(a, b) == Some(Ordering::Equal),
+        (Value::Array(_), Value::Array(_)) | (Value::Object(_), Value::Object(_)) => {
+            normalised(a) == normalised(b)
+        }
         _ => a == b,
+    }
+}
+
+/// The value with `1.0` written as `1`, at any depth. JSON Schema counts them as equal.
+fn normalised(value: &Value) -> Value {
+    match value {
+        Value::Number(number) => {
+            whole(number).and_then(Number::from_i128).unwrap_or_else(|| number.clone()).into()
+        }
+        Value::Array(items) => items.iter().map(normalised).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key, normalised(field))).collect()
+        }
+        other => other.clone(),
     }
 }
 

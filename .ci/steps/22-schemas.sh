@@ -1,0 +1,5 @@
+. .ci/shared.sh
+
+if has_shared "the JSON Schema Test Suite"; then
+  cargo test --workspace --test runtime -- --ignored schema_suite::
+fi
