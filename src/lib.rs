@@ -54,6 +54,9 @@ pub use amphi_toolbox as toolbox;
 #[cfg(feature = "trace")]
 #[doc(inline)]
 pub use amphi_trace as trace;
+#[cfg(feature = "worker")]
+#[doc(inline)]
+pub use amphi_worker as worker;
 
 /// Compiles the Rust in the README and the manual.
 #[cfg(doctest)]

@@ -47,7 +47,7 @@ topics! {
         engine::{Approvals, Approver} values::{ApprovalRequest, Decision, Question};
     /// What an `#[agent]` impl declares, and what its bodies work with.
     body [Answer, Call, Calls, Definition, Delegate, Job, Mode, OnError, Record, State]
-        agent::{Call, Calls, Channel, Definition, Direct, Outline, Plain, Prompt, Record, Round}
+        agent::{Branches, Call, Calls, Channel, Definition, Direct, Outline, Plain, Prompt, Record, Round}
         conversation::{OnError} steps::{Delegate, Job} values::{Answer, Mode, State};
     /// Extensions and guards.
     hook [Action, Checkpoint, CheckpointReason, Extension, Guard, Verdict]
@@ -55,7 +55,7 @@ topics! {
     /// Keeping a run's steps, so that it can wait and be resumed.
     journal [Claim, Journal, Need, Resolution, Wait]
         replay::{Claim, Entries, Entry, Journal, Stage}
-        values::{Ending, Need, Resolution, Start, StepKind, StepSignature, Wait};
+        values::{Ending, Need, News, Resolution, Signal, Start, StepKind, StepSignature, Wait};
     /// Messages, and what they are made of.
     message [Image, Message, Part, Replay, Role, ToolCall, ToolResult]
         values::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};

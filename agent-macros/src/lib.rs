@@ -31,6 +31,7 @@ use proc_macro::TokenStream;
 /// | `ends_run` | When a model calls it, its result is the answer. |
 /// | `approval`, `approval = amount > 100` | Every call needs approval, or those that the condition picks. |
 /// | `timeout = "30s"` | The longest that a call may take. |
+/// | `retry = 3`, `backoff = "1s"` | Tries a failed call again, after a wait that doubles. |
 ///
 /// A parameter takes `#[arg(default = 10, range = 1..=50, length = 1..=80, pattern = "^A-")]`.
 /// On a struct, `#[arg(flatten)]` makes its fields the arguments.

@@ -105,7 +105,7 @@ async fn entries_of_format_2_are_resumed() {
         let (path, entry) = serde_json::from_str(line).unwrap();
         claim.record(path, entry).await.unwrap();
     }
-    claim.release(Ending::Suspended).await.unwrap();
+    claim.release(Ending::Suspended { due_ms: None }).await.unwrap();
     let run = journal.list_runs(RunFilter::id(id())).await.unwrap().remove(0);
     assert_eq!((&*run.agent, &run.context), ("Chore", &json!("Ann")));
     journal.resolve(&run.waits[0], Resolution::Answer("yes".into())).unwrap();

@@ -92,6 +92,11 @@ impl<A: Definition> Steps<A> {
 pub struct Finished(pub(super) std::vec::IntoIter<Made>);
 
 impl Finished {
+    fn read<T: Answer>(&mut self) -> Result<T> {
+        let (call, _, result) = self.0.next().expect("each call has a result");
+        decode(&call.name, &result?)
+    }
+
     async fn next<A: Definition, T: Answer>(&mut self, flow: &mut Flow<A>) -> Result<T> {
         flow.settle(self.0.next().expect("each call has a result"), Demands::default()).await
     }
@@ -103,6 +108,10 @@ impl Finished {
     note = "give a `Vec` of one tool's calls, or a tuple of two to eight calls"
 )]
 pub trait Calls<A: Definition, T> {
+    /// Like `T`, with a `Result` for each call.
+    type Tried;
+    #[doc(hidden)]
+    fn read(finished: Finished) -> Self::Tried;
     #[doc(hidden)]
     fn encode(self) -> Result<Vec<ToolCall>>;
     #[doc(hidden)]
@@ -110,6 +119,12 @@ pub trait Calls<A: Definition, T> {
 }
 
 impl<A: Definition, C: Call<T> + ToolOf<A>, T: Answer> Calls<A, Vec<T>> for Vec<C> {
+    type Tried = Vec<Result<T>>;
+
+    fn read(mut finished: Finished) -> Self::Tried {
+        (0..finished.0.len()).map(|_| finished.read()).collect()
+    }
+
     fn encode(self) -> Result<Vec<ToolCall>> {
         self.iter().map(encode).collect()
     }
@@ -134,6 +149,12 @@ macro_rules! tuples {
     (@impl $($call:ident $output:ident),+) => {
         impl<A: Definition, $($call: Call<$output> + ToolOf<A>, $output: Answer),+> Calls<A, ($($output,)+)> for ($($call,)+)
         {
+            type Tried = ($(Result<$output>,)+);
+
+            fn read(mut finished: Finished) -> Self::Tried {
+                ($(finished.read::<$output>(),)+)
+            }
+
             #[allow(non_snake_case)]
             fn encode(self) -> Result<Vec<ToolCall>> {
                 let ($($call,)+) = self;

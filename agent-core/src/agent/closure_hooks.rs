@@ -4,6 +4,7 @@ use super::builder::Agent;
 use super::definition::Definition;
 use crate::engine::RunContext;
 use crate::steps::Extension;
+use crate::values::platform::AsyncCall;
 use crate::values::{MaybeSend, MaybeSync, Request, Response, Result, ToolCall, ToolOutput};
 
 /// What a hook's sync closure returns. One that only looks may return nothing.
@@ -47,32 +48,6 @@ impl<T> HookResult<T> for <fn() -> ! as Diverges>::Never {
     }
 }
 
-/// An async closure whose future can move between threads, which `AsyncFn` has no way to ask for.
-pub trait AsyncHook<Arguments, T>: Clone + MaybeSend + MaybeSync + 'static {
-    type Work: Future<Output = Result<T>> + MaybeSend;
-
-    fn start(self, arguments: Arguments) -> Self::Work;
-}
-
-macro_rules! async_hook {
-    ($($arg:ident: $type:ident),*) => {
-        impl<F, Work, T, $($type),*> AsyncHook<($($type),*), T> for F
-        where
-            F: FnOnce($($type),*) -> Work + Clone + MaybeSend + MaybeSync + 'static,
-            Work: Future<Output = Result<T>> + MaybeSend,
-        {
-            type Work = Work;
-
-            fn start(self, ($($arg),*): ($($type),*)) -> Work {
-                self($($arg),*)
-            }
-        }
-    };
-}
-
-async_hook!(cx: A, first: B);
-async_hook!(cx: A, first: B, second: C);
-
 /// An extension of one closure. `HOOK` keeps the impls for different hooks apart.
 struct Closure<F, const HOOK: u8, const IS_ASYNC: bool>(F);
 
@@ -93,7 +68,7 @@ macro_rules! extensions {
 
         impl<F> Extension for Closure<F, $number, true>
         where
-            F: for<$($life),*> AsyncHook<($(&$life $($mutable)? $type),*), $output>,
+            F: for<$($life),*> AsyncCall<($(&$life $($mutable)? $type),*), Result<$output>> + Clone + MaybeSync + 'static,
         {
             fn name(&self) -> &str {
                 "closure"
@@ -127,7 +102,8 @@ impl<A: Definition> Agent<A> {
     pub fn before_model_async<F>(self, hook: F) -> Self
     where
         F: AsyncFnOnce(&RunContext, &mut Request) -> Result<Option<Response>>,
-        F: for<'a, 'b> AsyncHook<(&'a RunContext, &'b mut Request), Option<Response>>,
+        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut Request), Result<Option<Response>>>,
+        F: Clone + MaybeSync + 'static,
     {
         self.extension(Closure::<_, 0, true>(hook))
     }
@@ -144,7 +120,8 @@ impl<A: Definition> Agent<A> {
     pub fn after_model_async<F>(self, hook: F) -> Self
     where
         F: AsyncFnOnce(&RunContext, &mut Response) -> Result<()>,
-        F: for<'a, 'b> AsyncHook<(&'a RunContext, &'b mut Response), ()>,
+        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut Response), Result<()>>,
+        F: Clone + MaybeSync + 'static,
     {
         self.extension(Closure::<_, 1, true>(hook))
     }
@@ -161,7 +138,8 @@ impl<A: Definition> Agent<A> {
     pub fn before_tool_async<F>(self, hook: F) -> Self
     where
         F: AsyncFnOnce(&RunContext, &mut ToolCall) -> Result<Option<ToolOutput>>,
-        F: for<'a, 'b> AsyncHook<(&'a RunContext, &'b mut ToolCall), Option<ToolOutput>>,
+        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut ToolCall), Result<Option<ToolOutput>>>,
+        F: Clone + MaybeSync + 'static,
     {
         self.extension(Closure::<_, 2, true>(hook))
     }
@@ -181,10 +159,11 @@ impl<A: Definition> Agent<A> {
     pub fn after_tool_async<F>(self, hook: F) -> Self
     where
         F: AsyncFnOnce(&RunContext, &ToolCall, &mut Result<ToolOutput>) -> Result<()>,
-        F: for<'a, 'b, 'c> AsyncHook<
+        F: for<'a, 'b, 'c> AsyncCall<
                 (&'a RunContext, &'b ToolCall, &'c mut Result<ToolOutput>),
-                (),
+                Result<()>,
             >,
+        F: Clone + MaybeSync + 'static,
     {
         self.extension(Closure::<_, 3, true>(hook))
     }

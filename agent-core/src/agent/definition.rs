@@ -183,7 +183,7 @@ pub(super) enum Handover {
 /// ```
 pub struct Flow<A: Definition> {
     pub(super) steps: Steps<A>,
-    pub(super) history: Vec<Message>,
+    pub(super) history: Arc<[Message]>,
 }
 
 /// What `on_agent` works with: one conversation that its think units carry on in turn. It derefs

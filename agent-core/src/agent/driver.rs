@@ -8,13 +8,14 @@ use super::fallback::run_body;
 use super::recovery::Recovery;
 use super::work_log::{Work, WorkLog};
 use crate::conversation::{
-    Conversation, Lifecycle, Options, Origin, Outcome, input_fingerprint, same_input, supervise,
+    Conversation, Lifecycle, Options, Origin, Outcome, input_fingerprint, queue, same_input,
+    supervise,
 };
 use crate::engine::{Sink, StepLog, StopReason};
 use crate::values::platform::until;
 use crate::values::{
-    BoxFuture, Ending, Error, ErrorKind, Event, Fingerprint, Message, Mode, Result, StepPath,
-    Usage, catch_panic, lock,
+    BoxFuture, Ending, Error, ErrorKind, Event, Fingerprint, Message, Mode, Result, RunId, Start,
+    StepPath, Usage, catch_panic, lock, repair,
 };
 
 /// Everything that a run starts from.
@@ -73,6 +74,35 @@ impl<A: Definition> Launch<A> {
         })
     }
 
+    /// Stores the run's start, and leaves the rest to a worker.
+    pub async fn queue(self) -> Result<RunId>
+    where
+        A::Input: serde::de::DeserializeOwned,
+    {
+        let (Self { options, .. }, unfit) = (&self, |why| Error::new(ErrorKind::Config, why));
+        let journal = options
+            .journal
+            .as_ref()
+            .ok_or(unfit("only an agent with a `.journal(...)` can queue a run"))?;
+        let Input::Given(input) = &self.input else {
+            return Err(unfit("a run that is being resumed cannot be queued"));
+        };
+        let (input, mode) = (A::input_message(input), options.mode.unwrap_or(A::outline().mode()));
+        A::outline().verify(mode)?;
+        read_input::<A>(&input)
+            .ok_or(unfit("the input does not read back from JSON, so no worker could run it"))?;
+        let start = Start {
+            history: repair(options.history.clone())?,
+            ..options.start(input, mode, options.context.clone()?)
+        };
+        match journal.claim(options.id).await {
+            Ok(log) => queue(&*log, self.name(), start).await.map(|()| options.id),
+            // It is under way, or somebody else is queueing it this moment.
+            Err(error) if error.kind() == ErrorKind::Conflict => Ok(options.id),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Claims the run, and fills in what the journal knows of it. Also gives the stored input.
     async fn claim(&mut self) -> Result<(Arc<dyn StepLog>, Option<Message>)> {
         let (id, why) = (self.options.id, "only an agent with a `.journal(...)` can resume a run");
@@ -97,6 +127,11 @@ impl<A: Definition> Launch<A> {
             (None, _) if matches!(self.input, Input::Stored(_)) => "is not in the journal".into(),
             _ if matches!(self.input, Input::Stored(_)) => {
                 "has an input of another type than the agent's".into()
+            }
+            (Some(Start { tenant, .. }), _)
+                if self.options.tenant.is_some() && self.options.tenant != *tenant =>
+            {
+                "is not of this tenant".into()
             }
             (Some(start), _)
                 if !start.context.is_null()

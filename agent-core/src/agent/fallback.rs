@@ -33,7 +33,7 @@ async fn run_workflow<A: Definition>(cx: &mut Think<A>) -> Result<A::Output> {
     let (this, handover) = (cx.steps.this.clone(), Arc::new(Stop::default()));
     let mut record = cx.fresh(cx.scope.clone(), cx.goal.clone());
     std::mem::swap(&mut record.state, &mut cx.state);
-    let history = cx.messages().split_last().map(|(_, before)| before.to_vec()).unwrap_or_default();
+    let history = cx.messages().split_last().map(|(_, before)| before.into()).unwrap_or_default();
     let mut flow = Flow {
         steps: Steps { this: this.clone(), record, handover: Some(handover.clone()) },
         history,
@@ -129,7 +129,7 @@ async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Re
 impl<A: Definition> Steps<A> {
     /// Tells the machine that a step of the workflow has succeeded.
     pub(super) fn succeed(&self) {
-        self.handover.as_ref().inspect(|_| _ = self.run().frame.fire(Trigger::StepSucceeded));
+        self.handover.as_ref().inspect(|_| _ = self.scope.fire(Trigger::StepSucceeded));
     }
 
     /// Ends the workflow, by never returning.
@@ -140,9 +140,9 @@ impl<A: Definition> Steps<A> {
 
     /// Gives a value in place of the failed step's, or its error, or leaves the workflow for good.
     pub(super) async fn recover<T: Answer>(&mut self, failed: FailedStep) -> Result<T> {
-        let (run, outline) = (self.run().clone(), A::outline());
+        let (scope, outline) = (self.scope.clone(), A::outline());
         let is_recoverable =
-            failed.error.kind().is_recoverable() && lock(&run.frame.machine).recovers();
+            failed.error.kind().is_recoverable() && lock(scope.machine()).recovers();
         if !is_recoverable || self.handover.is_none() {
             return Err(failed.error);
         }
@@ -156,12 +156,12 @@ impl<A: Definition> Steps<A> {
         let agent = case.setup.config.name.as_deref().unwrap_or(outline.name);
 
         let by_recipe = case.try_recipes(agent).await;
-        if by_recipe.is_none() && run.frame.fire(Trigger::StepFailed) == State::Agent {
+        if by_recipe.is_none() && scope.fire(Trigger::StepFailed) == State::Agent {
             return self.leave(Handover::Forced(summary)).await;
         }
         self.scope.child();
         let trigger = if by_recipe.is_some() { Trigger::StepSucceeded } else { Trigger::Return };
-        let recovering = OnExit { run: &run, trigger };
+        let recovering = OnExit { at: &scope, trigger };
         case.at.emit(|meta| Event::RecoveryStarted {
             meta,
             failed: step.clone(),

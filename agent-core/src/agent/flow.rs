@@ -49,6 +49,19 @@ impl<A: Definition> Flow<A> {
         Box::pin(async move { decode(name, &self.call(call?).await?) })
     }
 
+    /// Like [`act_all`](Self::act_all), with a `Result` for each call. No failure is recovered.
+    pub fn try_act_all<C: Calls<A, T>, T>(&mut self, calls: C) -> BoxFuture<'_, Result<C::Tried>>
+    where
+        C::Tried: 'static,
+    {
+        let (calls, read) = (calls.encode(), C::read as fn(_) -> _);
+        Box::pin(async move {
+            let made = self.make_calls(calls?).await;
+            made.iter().find(|(.., result)| result.is_ok()).inspect(|_| self.succeed());
+            Ok(read(Finished(made.into_iter())))
+        })
+    }
+
     /// Makes a call that is known only at run time, such as one from
     /// [`select_tools`](crate::Steps::select_tools). Its failure is never recovered.
     pub async fn call(&mut self, call: ToolCall) -> Result<ToolOutput> {
@@ -65,8 +78,8 @@ impl<A: Definition> Flow<A> {
         Box::pin(async move {
             let at = self.scope.child();
             at.proceed().await;
-            at.run.frame.fire(Trigger::EnterAgent);
-            let entered = OnExit { run: &at.run, trigger: Trigger::Return };
+            at.fire(Trigger::EnterAgent);
+            let entered = OnExit { at: &at, trigger: Trigger::Return };
             let mut cx = Think::nested(&self.steps, at.clone(), goal.clone(), None);
             let output = abandonable(&at, Box::pin(agent_body(&mut cx))).await;
             entered.leave_by(Trigger::Return);
@@ -91,7 +104,7 @@ impl<A: Definition> Flow<A> {
         let goal = goal.into();
         Box::pin(async move {
             self.scope.proceed().await;
-            self.run().frame.fire(Trigger::HandOver);
+            self.scope.fire(Trigger::HandOver);
             self.leave(Handover::Chosen(goal)).await
         })
     }

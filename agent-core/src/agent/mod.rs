@@ -1,5 +1,6 @@
 //! The builders, what the bodies of an `#[agent]` impl work with, and fallback.
 
+mod branch;
 mod builder;
 mod calls;
 mod closure_hooks;
@@ -8,6 +9,7 @@ mod driver;
 mod examiner;
 mod failure;
 mod fallback;
+mod fan_out;
 mod flow;
 mod hook_methods;
 mod human;
@@ -29,6 +31,7 @@ mod work_log;
 pub use builder::Agent;
 pub use calls::{Call, Calls, Named, ToolOf};
 pub use definition::{Definition, Flow, HasAgent, Record, Round, Steps, Think, Unit};
+pub use fan_out::Branches;
 pub use human::{Channel, HasDefaultChannel, request_human};
 pub use no_model::{NeedsNoModel, NoModel};
 pub use outline::Outline;

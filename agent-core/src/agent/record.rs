@@ -1,15 +1,15 @@
 //! What a body can read of its run, and record.
 
 use std::fmt::Write;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::definition::{Definition, Record, Round};
 use crate::engine::{RunContext, Scope};
-use crate::steps::{ToolSet, record, wait_for_time};
-use crate::values::{BoxFuture, MaybeSend, Message, Result};
+use crate::steps::{ToolSet, from_now, record, wait_for_signal, wait_for_time};
+use crate::values::{BoxFuture, InferredAnswer, MaybeSend, Message, Result};
 
 impl<A: Definition> Record<A> {
     /// The run's input.
@@ -54,9 +54,26 @@ impl<A: Definition> Record<A> {
         Box::pin(async move { record(&self.scope.child(), label, async { work().await }).await })
     }
 
-    /// Waits for `duration`. A resumed run waits only for what is left of it.
+    /// Waits for `duration`. A journaled run suspends for five seconds or more, and a resumed one
+    /// waits only for what is left.
     pub async fn sleep(&mut self, duration: Duration) -> Result<()> {
-        wait_for_time(&self.scope, duration).await
+        wait_for_time(&self.scope, from_now(duration)).await
+    }
+
+    /// Like [`sleep`](Self::sleep), up to a point in time. The time that the first attempt gave holds.
+    pub async fn sleep_until(&mut self, time: impl Into<SystemTime>) -> Result<()> {
+        let since_epoch = time.into().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        wait_for_time(&self.scope, since_epoch.as_millis().min(i64::MAX as u128) as u64).await
+    }
+
+    /// Waits for the next signal of this name whose value is a `T`. One that came early has been
+    /// kept. A journaled run suspends meanwhile.
+    pub fn signal<T: InferredAnswer>(
+        &mut self,
+        name: impl Into<String>,
+    ) -> BoxFuture<'_, Result<T>> {
+        let name = name.into();
+        Box::pin(async move { wait_for_signal(&self.scope, &name).await })
     }
 
     /// A record with no rounds and default fields, about another goal in the same run.

@@ -102,6 +102,11 @@ impl<A: Definition> Run<A> {
         })
     }
 
+    /// Whom the run is for. A store can list runs by it, and [`RunContext::tenant`](crate::RunContext::tenant) gives it back.
+    pub fn tenant(self, id: impl Into<String>) -> Self {
+        self.set(|options| options.tenant = Some(id.into()))
+    }
+
     /// The agent's per-run fields, in place of their default.
     pub fn state(self, state: A::State) -> Self {
         Self(Launch { state, ..self.0 })
@@ -141,6 +146,15 @@ impl<A: Definition> Run<A> {
     /// The run's events, in order. The run advances only while the stream is polled.
     pub fn stream(self) -> RunStream<A::Output> {
         self.start(true)
+    }
+
+    /// Stores the run in its journal for a worker to take, with its input, mode, history, session,
+    /// tenant and context. A run of this [id](Self::with_id) that is there already stays as it is.
+    pub async fn queue(self) -> Result<RunId>
+    where
+        A::Input: DeserializeOwned,
+    {
+        self.0.queue().await
     }
 
     fn start(mut self, is_streamed: bool) -> RunStream<A::Output> {

@@ -1,7 +1,7 @@
 //! What a workflow has done, kept for the agent that may have to carry on from it.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ pub(super) const MOST_LINES: usize = 200;
 const LINE_BYTES: usize = 2000;
 
 #[derive(Default)]
-pub(super) struct WorkLog(pub Mutex<Work>);
+pub(super) struct WorkLog(pub Mutex<Work>, Option<Arc<WorkLog>>);
 
 #[derive(Default)]
 pub(super) struct Work {
@@ -27,15 +27,34 @@ pub(super) struct Work {
     pub has_asked_person: bool,
 }
 
+impl Work {
+    fn push(&mut self, line: (String, Option<Passage>)) {
+        if self.lines.len() == MOST_LINES {
+            self.lines.pop_front();
+            self.dropped += 1;
+        }
+        self.lines.push_back(line);
+    }
+}
+
 impl WorkLog {
+    /// The log of a branch, which sees what came before it and nothing of the branches beside it.
+    pub fn after(before: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self(Mutex::default(), Some(before.clone())))
+    }
+
+    /// Adds all that a branch did.
+    pub fn absorb(&self, branch: &Self) {
+        let (work, branch) = (&mut *lock(&self.0), std::mem::take(&mut *lock(&branch.0)));
+        branch.lines.into_iter().for_each(|line| work.push(line));
+        work.recovered.extend(branch.recovered);
+        work.dropped += branch.dropped;
+        work.has_asked_person |= branch.has_asked_person;
+    }
+
     /// `result` is the part of the line that can be evidence, with the tool or question and the
     /// arguments that gave it.
     pub fn add(&self, line: &str, result: Option<(&str, &str, Value)>) {
-        let work = &mut *lock(&self.0);
-        if work.lines.len() == MOST_LINES {
-            work.lines.pop_front();
-            work.dropped += 1;
-        }
         // Only what is shown counts, and a cut must not leave half a number.
         let shown = |text: &str| match text.len() {
             ..=LINE_BYTES => text.to_owned(),
@@ -48,21 +67,24 @@ impl WorkLog {
             origin: Some(origin.into()),
             ..Passage::new(Source::Earlier, &shown(text))
         });
-        work.lines.push_back((clip(line, LINE_BYTES).into_owned(), passage));
+        lock(&self.0).push((clip(line, LINE_BYTES).into_owned(), passage));
     }
 
     /// The last `most` lines as a list, and their results, newest first.
     pub fn latest(&self, most: usize) -> (String, Vec<Passage>) {
-        let Work { lines, dropped, .. } = &*lock(&self.0);
-        let hidden = lines.len().saturating_sub(most);
-        let omitted = (dropped + hidden > 0)
-            .then(|| format!("({} earlier steps are not shown)", dropped + hidden));
+        let (mut newest, mut hidden) = (Vec::new(), 0);
+        for log in std::iter::successors(Some(self), |log| log.1.as_deref()) {
+            let Work { lines, dropped, .. } = &*lock(&log.0);
+            let shown = lines.len().min(most - newest.len());
+            newest.extend(lines.iter().rev().take(shown).cloned());
+            hidden += dropped + lines.len() - shown;
+        }
+        let omitted = (hidden > 0).then(|| format!("({hidden} earlier steps are not shown)"));
         let listed: Vec<_> = omitted
             .into_iter()
-            .chain(lines.range(hidden..).map(|(line, _)| format!("- {line}")))
+            .chain(newest.iter().rev().map(|(line, _)| format!("- {line}")))
             .collect();
-        let results =
-            lines.range(hidden..).rev().filter_map(|(_, result)| result.clone()).collect();
+        let results = newest.into_iter().filter_map(|(_, result)| result).collect();
         (if listed.is_empty() { "(none)".to_owned() } else { listed.join("\n") }, results)
     }
 }

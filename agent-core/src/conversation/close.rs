@@ -73,7 +73,9 @@ impl Lifecycle {
             self.entry = None;
             if let Some(log) = run.log().filter(|_| !self.is_nested()) {
                 let ending = match &result {
-                    _ if reach == Reach::Suspended => Ending::Suspended,
+                    _ if reach == Reach::Suspended => Ending::Suspended {
+                        due_ms: waits.iter().filter_map(|wait| wait.due_ms).min(),
+                    },
                     Ok(answer) => Ending::Done(answer.clone()),
                     Err(error) => match error.kind() {
                         ErrorKind::Cancelled => Ending::Cancelled(error.to_string()),

@@ -7,6 +7,10 @@ use crate::values::{Event, Message, Result};
 
 /// Whether messages wait for this turn, or did when an earlier attempt came to it.
 pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
+    // Which of two branches came to a message first would differ from one attempt to the next.
+    if scope.branch().is_some() {
+        return false;
+    }
     let run = &scope.run;
     if let Some((log, next)) = run.log().map(|log| (log, scope.next_path()))
         && (run.is_replaying() || log.earlier().has_within(&next))

@@ -25,7 +25,7 @@ pub(crate) use open::{Lifecycle, Origin};
 pub(crate) use open_session::Sessions;
 pub(crate) use options::Options;
 pub use outcome::{Outcome, Recovered};
-pub(crate) use resume::{input_fingerprint, same_input};
+pub(crate) use resume::{input_fingerprint, queue, same_input};
 pub(crate) use session_store::HistoryLoader;
 pub use session_store::{MemoryStore, SessionLock, SessionLocks, SessionStore};
 pub(crate) use state::Conversation;

@@ -13,8 +13,7 @@ use crate::engine::{
 };
 use crate::steps::{CheckpointReason, hook};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, Start, StepPath,
-    repair,
+    BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, StepPath, repair,
 };
 
 /// Where an agent runs.
@@ -43,6 +42,9 @@ impl Lifecycle {
         let (config, mut rules) = (options.config.clone(), options.rules.clone());
         let (shared, parent, path) = match origin {
             Origin::Root(sink, log) => {
+                log.iter().for_each(|log| {
+                    options.handle.0.inbox.restore_signals(log.earlier().take_signals())
+                });
                 let notes = log
                     .as_ref()
                     .map_or_else(Notes::default, |log| Notes::from_log(log.earlier().notes()));
@@ -70,6 +72,7 @@ impl Lifecycle {
                 .filter(|it| !it.is_null())
                 .or(options.context.clone().ok())
                 .unwrap_or_default(),
+            tenant: options.tenant.clone(),
             handle: options.handle.clone(),
             machine: Mutex::new(machine),
             budget: Budget::new(config.token_limit, config.time_limit, worked),
@@ -115,9 +118,7 @@ impl Lifecycle {
         let context =
             options.context.as_ref().map(|_| frame.context.clone()).map_err(Error::clone)?;
         let Some(log) = at.run.log() else { return Ok(()) };
-        let mut fresh = Start::new(input.clone(), mode, frame.session_id.clone(), context);
-        (fresh.effort, fresh.tool_choice) = (options.effort, options.tool_choice.clone());
-        fresh.data_types = options.data.iter().map(|(name, _)| (*name).into()).collect();
+        let fresh = options.start(input.clone(), mode, context);
         // As a tool's failure, a mismatch would have the model run a nested agent again.
         self.entry = Some(
             StartEntry::enter(at, log, agent, fresh)

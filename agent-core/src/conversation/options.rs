@@ -19,6 +19,7 @@ pub(crate) struct Options {
     pub effort: Option<Effort>,
     pub tool_choice: ToolChoice,
     pub context: Result<Value>,
+    pub tenant: Option<String>,
     /// Each value with the name of its type.
     pub data: Vec<(&'static str, Arc<dyn Any + Send + Sync>)>,
     pub rules: Arc<Rules>,
@@ -43,6 +44,7 @@ impl Options {
             effort,
             tool_choice,
             context,
+            tenant: None,
             data,
             rules,
             journal,
@@ -50,10 +52,20 @@ impl Options {
         }
     }
 
+    /// What a journal keeps of a run that begins with these settings.
+    pub fn start(&self, input: Message, mode: Mode, context: Value) -> Start {
+        let mut start = Start::new(input, mode, self.session.clone(), context);
+        (start.effort, start.tool_choice, start.tenant) =
+            (self.effort, self.tool_choice.clone(), self.tenant.clone());
+        start.data_types = self.data.iter().map(|(name, _)| (*name).into()).collect();
+        start
+    }
+
     /// Takes over what an earlier attempt began with.
     pub fn continue_from(&mut self, start: Start) {
         // It only goes over its steps again, in case its session was never saved.
         start.cancelled.into_iter().for_each(|reason| self.handle.cancel(reason));
+        self.tenant = start.tenant.or(self.tenant.take());
         self.mode = self.mode.or(Some(start.mode));
         self.session = self.session.take().or(start.session);
         (self.effort, self.tool_choice) = (start.effort, start.tool_choice);

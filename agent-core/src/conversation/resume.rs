@@ -7,8 +7,8 @@ use super::open_session::OpenSession;
 use super::state::Conversation;
 use crate::engine::{Recall, Record, Scope, StepLog, journal_error};
 use crate::values::{
-    Error, ErrorKind, Fingerprint, Identity, Message, Result, Role, Save, Session, Start, State,
-    StepKind, clip, repair,
+    Ending, Error, ErrorKind, Fingerprint, Identity, Message, Result, Role, Save, Session, Start,
+    State, StepKind, StepPath, clip, repair,
 };
 
 /// Is the same for the same input, in whatever order a map in it gave its keys.
@@ -31,6 +31,34 @@ pub(crate) fn same_input(at: &Scope, input: Message) -> Message {
         .unwrap_or(input)
 }
 
+fn identity(agent: &str, start: &Start) -> Identity {
+    let fingerprint =
+        Fingerprint::of(&(input_fingerprint(&start.input), start.mode, &start.session));
+    Identity::new(
+        StepKind::Agent,
+        agent,
+        fingerprint,
+        &format!("on {:?}", clip(&start.input.text(), 200)),
+    )
+}
+
+/// Stores the start of a run that a worker will take up. A run that is there already must be the same.
+pub(crate) async fn queue(log: &dyn StepLog, agent: &str, start: Start) -> Result<()> {
+    let root = StepPath::default();
+    let stored = async {
+        let Recall::Nothing = log.enter(&root, identity(agent, &start))? else { return Ok(false) };
+        let result = Some(to_raw_value(&Start { is_queued: true, ..start })?);
+        log.record(&root, Record { result, may_retry: false, data: None, notes: Vec::new() })
+            .await
+            .map(|()| true)
+    };
+    let is_new = stored.await;
+    let released = log
+        .release(if matches!(is_new, Ok(true)) { Ending::Queued } else { Ending::Interrupted })
+        .await;
+    is_new.and(released)
+}
+
 /// An agent's entry in the log. The agent is under way until this is dropped.
 pub(super) struct StartEntry {
     at: Scope,
@@ -47,15 +75,7 @@ pub(super) struct StartEntry {
 impl StartEntry {
     /// Finds what an earlier attempt started from, or else takes `fresh`. Nothing is written yet.
     pub fn enter(at: &Scope, log: &dyn StepLog, agent: &str, fresh: Start) -> Result<Self> {
-        let fingerprint =
-            Fingerprint::of(&(input_fingerprint(&fresh.input), fresh.mode, &fresh.session));
-        let asked = Identity::new(
-            StepKind::Agent,
-            agent,
-            fingerprint,
-            &format!("on {:?}", clip(&fresh.input.text(), 200)),
-        );
-        let recall = log.enter(&at.path, at.as_logged(asked))?;
+        let recall = log.enter(&at.path, at.as_logged(identity(agent, &fresh)))?;
         let mut entry = Self {
             at: at.clone(),
             start: fresh,
@@ -75,7 +95,8 @@ impl StartEntry {
                 .filter(|name| given.len() < earlier.data_types.len() && !given.contains(name));
             let _ = at.run.frame.data.missing.set(missing.cloned().collect());
             at.run.handle().0.inbox.restore(&earlier.mail, earlier.is_mail_late);
-            (entry.stored_mail, entry.start, entry.is_new) = (earlier.mail.len(), earlier, false);
+            (entry.stored_mail, entry.is_new) = (earlier.mail.len(), earlier.is_queued);
+            entry.start = earlier;
         }
         Ok(entry)
     }
@@ -88,7 +109,8 @@ impl StartEntry {
         let mut loaded = if *version == 0 { std::mem::take(messages) } else { Vec::new() };
         self.is_history_loaded = !loaded.is_empty();
         if self.is_new {
-            loaded.extend(given);
+            loaded.extend(std::mem::take(&mut start.history).into_iter().chain(given));
+            start.is_queued = false;
             (start.kept, start.history) = (messages.len(), loaded);
             (start.summary, start.data) = (summary.clone(), data.clone());
             loaded = Vec::new();
@@ -127,8 +149,17 @@ impl StartEntry {
         log.record(&self.at.path, Record { result, may_retry: false, data: None, notes }).await
     }
 
-    /// Stores the messages that were sent to the agent, if there are new ones.
+    async fn keep_signals(&self) -> Result<()> {
+        let (inbox, mut was_stored) = (&self.at.run.handle().0.inbox, false);
+        while let Some((log, signal)) = self.at.run.log().zip(inbox.unstored_signal(was_stored)) {
+            was_stored = log.keep_signal(signal).await.map(|()| true)?;
+        }
+        Ok(())
+    }
+
+    /// Stores the messages and signals that were sent to the agent, if there are new ones.
     pub async fn keep_mail(&mut self) -> Result<()> {
+        self.keep_signals().await?;
         let mail = self.at.run.handle().0.inbox.accepted();
         if mail.len() == self.stored_mail {
             return Ok(());
@@ -139,6 +170,7 @@ impl StartEntry {
 
     /// Stores what the next attempt must know of how this one ended.
     pub async fn close(&mut self, ending: State, reason: Option<&str>) -> Result<()> {
+        self.keep_signals().await?;
         let frame = &self.at.run.frame;
         if let Some(log) = self.at.run.log().filter(|_| ending == State::Done) {
             log.settle(&self.at.path).await?;

@@ -2,12 +2,13 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
-use crate::engine::{RunContext, StopReason};
-use crate::values::platform::{sleep, timeout};
-use crate::values::{Result, maybe_send};
+use crate::engine::{RunContext, StepLog, StopReason};
+use crate::values::platform::{clock_millis, sleep, timeout};
+use crate::values::{Need, News, Result, StepPath, Wait, maybe_send};
 
 /// Polls `work` until it ends or the agent is stopped, and says which. The caller must drop `work`
 /// afterwards, when the steps inside it can see why.
@@ -18,17 +19,21 @@ pub(crate) async fn supervise(
     let (frame, stop) = (&*run.frame, &run.handle().0.stop);
     let root_log = run.log().filter(|_| frame.parent.is_none());
     let mut timer = frame.budget.time_left().map(|left| Box::pin(time_runs_out(run, left)));
+    let mut news = root_log.map(|log| Box::pin(hear_news(run, log)));
     let watched = poll_fn(|cx| {
+        // First, so that a run that was cancelled in its store begins nothing.
+        news.iter_mut().for_each(|news| _ = news.as_mut().poll(cx));
         if work.as_mut().poll(cx).is_ready() {
             return Poll::Ready(());
         }
         let _ = frame.cleanup.poll(cx);
         if timer.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
             frame.handle.fail(frame.budget.out_of_time());
-        } else if let Some(Poll::Ready(waits)) = root_log.map(|log| log.poll_idle(cx))
-            && !waits.is_empty()
-        {
-            stop.request(StopReason::Suspended(waits));
+        } else if let Some(Poll::Ready(mut waits)) = root_log.map(|log| log.poll_idle(cx)) {
+            waits.extend(frame.handle.0.is_suspending.load(Relaxed).then(|| due_now(run)));
+            if !waits.is_empty() {
+                stop.request(StopReason::Suspended(waits));
+            }
         }
         Poll::Pending
     });
@@ -45,6 +50,25 @@ pub(crate) async fn supervise(
         Box::pin(timeout(Duration::from_secs(5), replay)).await.inspect(|()| run.go_live());
     }
     Err(reason)
+}
+
+async fn hear_news(run: &RunContext, log: &dyn StepLog) {
+    loop {
+        if let News::Cancelled(reason) = log.news().await {
+            run.handle().cancel(reason);
+        }
+    }
+}
+
+/// What a run waits for that was told to suspend. No journal holds it.
+fn due_now(run: &RunContext) -> Wait {
+    Wait {
+        id: String::new(),
+        run: run.run_id(),
+        step: StepPath::default(),
+        need: Need::Time,
+        due_ms: Some(clock_millis()),
+    }
 }
 
 async fn time_runs_out(run: &RunContext, left: Duration) {

@@ -50,6 +50,7 @@ pub(crate) struct Frame {
     pub path: StepPath,
     pub session_id: Option<String>,
     pub context: Value,
+    pub tenant: Option<String>,
     pub handle: RunHandle,
     pub machine: Mutex<Machine>,
     pub budget: Budget,
@@ -69,6 +70,11 @@ impl RunContext {
     /// The id given to [`Run::session`](crate::Run::session).
     pub fn session_id(&self) -> Option<&str> {
         self.frame.session_id.as_deref()
+    }
+
+    /// What [`Run::tenant`](crate::Run::tenant) was given. A nested agent without one sees its parent's.
+    pub fn tenant(&self) -> Option<&str> {
+        self.lineage().find_map(|frame| frame.tenant.as_deref())
     }
 
     /// What this agent, and the agents nested in it, have used so far.
@@ -243,9 +249,13 @@ impl Frame {
         );
     }
 
-    /// Moves the machine, and gives its state without regard to open questions.
+    /// Moves the agent's own machine, and gives its state without regard to open questions.
     pub fn fire(&self, trigger: Trigger) -> State {
-        let machine = &mut lock(&self.machine);
+        self.fire_at(&self.path, &self.machine, trigger)
+    }
+
+    pub fn fire_at(&self, path: &StepPath, machine: &Mutex<Machine>, trigger: Trigger) -> State {
+        let machine = &mut lock(machine);
         let (from, next) = (machine.state(), machine.next(trigger));
         // A tool's thread can outlive its run, and still ask or stop asking.
         let is_late = matches!(trigger, Trigger::Ask | Trigger::Answered)
@@ -256,32 +266,8 @@ impl Frame {
         if from != to {
             let replayed = self.is_replaying();
             let event = |meta| Event::Transition { meta: EventMeta { replayed, ..meta }, from, to };
-            self.shared.sink.emit(&self.path, event);
+            self.shared.sink.emit(path, event);
         }
         machine.base()
-    }
-}
-
-/// Fires its trigger when it is dropped, unless the run is being stopped by then.
-pub(crate) struct OnExit<'a> {
-    pub run: &'a RunContext,
-    pub trigger: Trigger,
-}
-
-impl OnExit<'_> {
-    /// Fires `trigger` in its place, whether or not the run is being stopped.
-    pub fn leave_by(self, trigger: Trigger) {
-        std::mem::ManuallyDrop::new(self).run.frame.fire(trigger);
-    }
-}
-
-impl Drop for OnExit<'_> {
-    fn drop(&mut self) {
-        // A cancelled run still goes over its finished steps, so its body goes on until it is live.
-        let is_replay =
-            |reason: &StopReason| reason.is_cancellation() && !self.run.frame.is_live.load(Relaxed);
-        if self.run.stop_reason().is_none_or(is_replay) {
-            self.run.frame.fire(self.trigger);
-        }
     }
 }

@@ -1,12 +1,15 @@
 //! Reaching a run from outside.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde::Serialize;
 
 use super::inbox::Inbox;
 use super::stop::Stop;
-use crate::values::{Error, ErrorKind, Message, Wait};
+use crate::values::{Error, ErrorKind, Message, Result, Signal, Wait};
 
-/// Cancels a run, or sends it a message. Clones are cheap, and work from any task.
+/// Cancels or suspends a run, or sends it a message or a signal. Clones are cheap, and work from any task.
 ///
 /// ```
 /// # fn example(agent: amphi_core::Agent) {
@@ -23,6 +26,8 @@ pub struct RunHandle(pub(crate) Arc<Control>);
 pub(crate) struct Control {
     pub stop: Stop<StopReason>,
     pub inbox: Inbox,
+    /// Whether the run is to suspend in place of beginning another step.
+    pub is_suspending: AtomicBool,
 }
 
 /// Why an agent's body does not get to its end.
@@ -53,6 +58,24 @@ impl RunHandle {
     /// message ends the run's history unanswered. False if the run has already ended.
     pub fn send(&self, message: impl Into<Message>) -> bool {
         self.0.inbox.accept(message.into())
+    }
+
+    /// Sends a value to the workflow's [`signal`](crate::Record::signal) of this name. It is kept
+    /// until the workflow asks for it.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Conflict`] if the run has ended or is suspended. A store can signal a suspended run.
+    pub fn signal(&self, name: &str, value: impl Serialize) -> Result<()> {
+        let is_accepted = self.0.inbox.accept_signal(Signal::new(name, value)?);
+        is_accepted
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::Conflict, "the run is no longer under way"))
+    }
+
+    /// Lets the steps under way finish, and then suspends the run, which can be resumed at once. A
+    /// run without a journal goes on.
+    pub fn suspend(&self) {
+        self.0.is_suspending.store(true, Relaxed);
     }
 
     pub(crate) fn fail(&self, error: Error) {

@@ -1,15 +1,19 @@
-//! The messages that are sent to an agent while it runs.
+//! The messages and signals that are sent to an agent while it runs.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
 use tokio::sync::Notify;
 
-use crate::values::{Message, lock};
+use crate::values::{Message, Signal, StepPath, lock};
 
 #[derive(Default)]
 pub(crate) struct Inbox {
     mail: Mutex<Mail>,
+    /// Tells whoever stores what arrives.
     pub arrived: Notify,
+    /// Tells every step that waits for a signal.
+    pub signalled: Notify,
 }
 
 #[derive(Default)]
@@ -19,6 +23,9 @@ struct Mail {
     read: usize,
     /// Those that an inner conversation took, and that the run's own history so still lacks.
     read_elsewhere: Vec<Message>,
+    /// The unread signals, by name and in the order that they were sent.
+    signals: BTreeMap<(String, StepPath), Signal>,
+    unstored_signals: VecDeque<Signal>,
     is_closed: bool,
     /// Whether an earlier attempt has shown that no turn will read what is left.
     is_late: bool,
@@ -31,6 +38,40 @@ impl Inbox {
         mail.accepted.extend(is_open.then_some(message));
         self.arrived.notify_one();
         is_open
+    }
+
+    pub fn accept_signal(&self, signal: Signal) -> bool {
+        let mut mail = lock(&self.mail);
+        if !mail.is_closed {
+            mail.unstored_signals.push_back(signal.clone());
+            mail.signals.insert((signal.name.clone(), signal.path.clone()), signal);
+            self.arrived.notify_one();
+            self.signalled.notify_waiters();
+        }
+        !mail.is_closed
+    }
+
+    pub fn restore_signals(&self, stored: Vec<Signal>) {
+        lock(&self.mail)
+            .signals
+            .extend(stored.into_iter().map(|it| ((it.name.clone(), it.path.clone()), it)));
+    }
+
+    /// Takes the first signal of this name that `fits`.
+    pub fn take_signal(&self, name: &str, mut fits: impl FnMut(&Signal) -> bool) -> Option<Signal> {
+        let signals = &mut lock(&self.mail).signals;
+        let mut named = signals
+            .range((name.to_owned(), StepPath::default())..)
+            .take_while(|(_, it)| it.name == name);
+        let key = named.find(|(_, signal)| fits(signal))?.0.clone();
+        signals.remove(&key)
+    }
+
+    /// The first signal that no journal has yet. With `was_stored`, the one before it is struck off.
+    pub fn unstored_signal(&self, was_stored: bool) -> Option<Signal> {
+        let unstored = &mut lock(&self.mail).unstored_signals;
+        unstored.pop_front_if(|_| was_stored);
+        unstored.front().cloned()
     }
 
     pub fn accepted(&self) -> Vec<Message> {

@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::data::{DataCopy, Note};
 use crate::values::{
-    BoxFuture, Ending, Error, ErrorKind, Identity, MaybeSend, MaybeSync, Message, Need, Result,
-    RunId, Start, StepPath, StepSignature, Usage, Wait,
+    BoxFuture, Ending, Error, ErrorKind, Identity, MaybeSend, MaybeSync, Message, Need, News,
+    Result, RunId, Signal, Start, StepPath, StepSignature, Usage, Wait,
 };
 
 /// The name of the entries that hold the messages that a turn has read.
@@ -30,6 +30,9 @@ pub(crate) trait StepLog: MaybeSend + MaybeSync {
     /// Says that the steps at these positions, and those inside them, run side by side.
     fn fork(&self, branches: &[StepPath]);
 
+    /// A workflow's branch is under way from this call until [`Self::leave`].
+    fn enter_branch(&self, path: &StepPath);
+
     /// Fails if the body has come to `path` by another way than before, and left steps unreached.
     fn verify_reached(&self, path: &StepPath) -> Result<()>;
 
@@ -47,13 +50,29 @@ pub(crate) trait StepLog: MaybeSend + MaybeSync {
     fn settle<'a>(&'a self, path: &'a StepPath) -> BoxFuture<'a, Result<()>>;
 
     /// Stores what a step waits for. False if an earlier attempt already has.
-    fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>>;
+    fn open_wait<'a>(
+        &'a self,
+        path: &'a StepPath,
+        need: Need,
+        due_ms: Option<u64>,
+    ) -> BoxFuture<'a, Result<bool>>;
+
+    fn keep_signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>>;
+
+    /// Waits for the store's next word about the run.
+    fn news(&self) -> BoxFuture<'_, News>;
+
+    /// Whether a step waits that the store may have an answer for, which only a new attempt can read.
+    fn has_stale_waits(&self) -> bool;
 
     /// The step around `path` that could not be entered again after a suspension, if there is one.
     fn unrepeatable_around(&self, path: &StepPath) -> Option<String>;
 
     /// Sets whether a step can do nothing more by itself.
     fn park(&self, path: &StepPath, is_parked: bool);
+
+    /// Whether every step under way at `path` and inside it is parked.
+    fn is_idle(&self, path: &StepPath) -> bool;
 
     /// Is ready, with what they wait for, once every step under way is parked.
     fn poll_idle(&self, cx: &mut Context<'_>) -> Poll<Vec<Wait>>;
@@ -75,6 +94,15 @@ pub(crate) trait Earlier {
     fn worked(&self, path: &StepPath) -> Duration;
 
     fn notes(&self) -> Vec<Note>;
+
+    /// Takes the signals that no step has read.
+    fn take_signals(&self) -> Vec<Signal>;
+
+    /// The latest copy of the session's data at `path` or inside it.
+    fn data_within(&self, path: &StepPath) -> Option<DataCopy>;
+
+    /// The name of a call inside `path` that began, and has no result.
+    fn unknown_within(&self, path: &StepPath) -> Option<String>;
 
     /// Fails if another step is at `path`. Otherwise gives any session data that the step stored.
     fn verify(&self, path: &StepPath, asked: &Identity) -> Result<Option<DataCopy>>;

@@ -1,5 +1,6 @@
 //! A step's dealings with the log: recalling it, recording it and suspending it.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -108,15 +109,29 @@ pub(crate) async fn abandonable<T>(at: &Scope, work: impl Future<Output = T>) ->
     (work.await, guard.0 = None).0
 }
 
-/// Leaves what the step at `at` needs in the log, and waits to be dropped with the run.
+/// Parks the step at `at` before it begins, if the run is to suspend.
+pub(super) async fn yield_to_suspension(at: &Scope, log: &dyn StepLog) {
+    let handle = &at.run.root().handle;
+    if log.has_stale_waits() {
+        handle.suspend();
+    }
+    if handle.0.is_suspending.load(Relaxed) && log.unrepeatable_around(&at.path).is_none() {
+        log.park(&at.path, true);
+        until_dropped().await
+    }
+}
+
+/// Leaves what the step at `at` needs in the log, with any time that ends its wait, and waits to be dropped with the run.
 pub(crate) async fn suspend<Never>(
     at: &Scope,
     log: &dyn StepLog,
-    need: Need,
+    (need, until_ms): (Need, Option<u64>),
     announce: impl FnOnce(),
 ) -> Never {
+    at.stop_if_late().await;
+    let due_ms = until_ms.into_iter().chain(at.due_ms()).min();
     let _waiting = at.wait_for_person();
-    at.mark_replayed(!at.run.or_halt(log.open_wait(&at.path, need).await).await);
+    at.mark_replayed(!at.run.or_halt(log.open_wait(&at.path, need, due_ms).await).await);
     announce();
     log.park(&at.path, true);
     until_dropped().await

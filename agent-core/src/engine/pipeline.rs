@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::deadline::{Doing, tell};
 use super::log::{Recall, StepLog};
-use super::logged::{Logged, suspend};
+use super::logged::{Logged, suspend, yield_to_suspension};
 use super::scope::Scope;
 use crate::values::{Error, Identity, Need, Result};
 
@@ -25,6 +26,16 @@ pub(crate) trait Step {
 
     fn effect(&self) -> Effect {
         Effect::None
+    }
+
+    /// Whether dropping it part way leaves the world in an unknown state.
+    fn may_be_half_done(&self) -> bool {
+        matches!(self.effect(), Effect::Once)
+    }
+
+    /// Whether it only waits. What it waits for may have come in time, so no deadline keeps it from looking.
+    fn only_waits(&self) -> bool {
+        false
     }
 
     /// What a person needs to know, to find out what became of an attempt that was cut off.
@@ -74,11 +85,18 @@ pub(crate) async fn run_step<S: Step>(at: &Scope, mut step: S) -> Result<S::Outp
         logged = Some(entered);
     }
     at.proceed().await;
+    if !step.only_waits() {
+        at.stop_if_late().await;
+        if let Some(Logged { log, .. }) = &logged {
+            yield_to_suspension(at, *log).await;
+        }
+    }
 
     let mut result = match step.before_hooks(at).await {
         Some(supplied) => Ok(supplied),
         None => attempt(at, &mut step, logged.as_ref()).await,
     };
+    let _finishing = tell(&at.rules.deadlines, &at.path, || Doing::Finishing);
     let may_retry = logged.is_some() && !matches!(step.effect(), Effect::Once);
     if may_retry && result.is_err() && at.run.stop_reason().is_some() {
         // The failure is only the run's stop, seen from inside, and must not be recorded.
@@ -107,7 +125,12 @@ async fn recall<'a, S: Step>(
     let result = match recall {
         Recall::Nothing => None,
         Recall::Finished(json, _) => Some(logged.read(json.get()).await),
-        Recall::Unknown => suspend(at, log, step.unknown_outcome(at), || ()).await,
+        Recall::Unknown => {
+            let _effect = tell(&at.rules.deadlines, &at.path, || {
+                Doing::Effect(step.identity().signature.name)
+            });
+            suspend(at, log, (step.unknown_outcome(at), None), || ()).await
+        }
         Recall::Abandoned(worked, _) => logged.stay_pending(worked).await,
     };
     (logged, result)
@@ -132,5 +155,7 @@ async fn attempt<S: Step>(
     if let Some(logged) = logged.filter(|_| matches!(step.effect(), Effect::Once)) {
         Box::pin(logged.record_intent()).await;
     }
+    let deadlines = if step.may_be_half_done() { &at.rules.deadlines[..] } else { &[] };
+    let _effect = tell(deadlines, &at.path, || Doing::Effect(step.identity().signature.name));
     step.execute(at).await
 }

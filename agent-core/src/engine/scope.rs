@@ -1,23 +1,27 @@
 //! A position in a run, with the rules that hold there.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::approver::DynApprover;
-use super::context::{OnExit, RunContext};
+use super::context::RunContext;
+use super::deadline::Deadline;
 use super::guard::{Action, Guards};
+use super::handle::StopReason;
 use super::stop::until_dropped;
 use super::stopwatch::Stopwatch;
 use crate::values::platform::cooperate;
 use crate::values::{
-    Event, EventMeta, Identity, MaybeSend, MaybeSync, Policy, Result, StepKind, StepPath,
-    StepSignature, ToolCall, ToolOutput, Trigger,
+    Event, EventMeta, Identity, Machine, MaybeSend, MaybeSync, Policy, Result, State, StepKind,
+    StepPath, StepSignature, ToolCall, ToolOutput, Trigger,
 };
 
 // The slots of optional positions. The low ones are those of mail, one for each turn.
 pub(crate) const BRIEF_SLOT: u32 = u32::MAX / 4;
 pub(crate) const RECIPE_SLOT: u32 = BRIEF_SLOT + 1;
 pub(super) const ABANDONED_SLOT: u32 = BRIEF_SLOT + 2;
+/// The first of those that a call's retries take, three each.
+pub(crate) const RETRY_SLOT: u32 = BRIEF_SLOT + 16;
 
 /// A position in a run, which also numbers the steps inside it.
 #[derive(Clone)]
@@ -45,6 +49,10 @@ pub(crate) struct Rules {
     pub always_suspends: bool,
     /// Of the timed calls around the scope.
     pub stopwatches: Vec<Arc<Stopwatch>>,
+    /// Those around the scope, outermost first.
+    pub deadlines: Vec<Arc<Deadline>>,
+    /// The innermost branch around the scope, which has a machine of its own.
+    pub branch: Option<Arc<(StepPath, Mutex<Machine>)>>,
     /// Whether this is a recovery or a takeover, which starts from a brief that Amphi words.
     pub is_fallback: bool,
     /// Whether the body has been left, and is about to be dropped.
@@ -116,9 +124,40 @@ impl Scope {
         Self::new(self.run.clone(), path, self.rules.clone())
     }
 
+    /// The branch of this agent's workflow that the scope is in, if any.
+    pub fn branch(&self) -> Option<&(StepPath, Mutex<Machine>)> {
+        self.rules.branch.as_deref().filter(|(path, _)| !self.run.frame.path.is_within(path))
+    }
+
+    /// The machine that the code here moves.
+    pub fn machine(&self) -> &Mutex<Machine> {
+        self.branch().map_or(&self.run.frame.machine, |(_, machine)| machine)
+    }
+
+    pub fn fire(&self, trigger: Trigger) -> State {
+        let path = self.branch().map_or(&self.run.frame.path, |(path, _)| path);
+        self.run.frame.fire_at(path, self.machine(), trigger)
+    }
+
+    /// The earliest deadline around this scope.
+    pub fn due_ms(&self) -> Option<u64> {
+        self.rules.deadlines.iter().map(|deadline| deadline.until_ms).min()
+    }
+
+    /// Goes no further if a deadline around this scope has passed.
+    pub async fn stop_if_late(&self) {
+        if let Some(deadline) = self.rules.deadlines.iter().find(|deadline| deadline.has_passed()) {
+            deadline.stop.exit(()).await
+        }
+    }
+
     /// Names this step among all runs.
     pub fn key(&self) -> String {
-        format!("{}:{}", self.run.run_id(), self.path)
+        self.key_of(&self.path)
+    }
+
+    pub fn key_of(&self, path: &StepPath) -> String {
+        format!("{}:{path}", self.run.run_id())
     }
 
     /// The step that an earlier attempt took at `path`, if this one has not reached it.
@@ -166,24 +205,52 @@ impl Scope {
         }
     }
 
-    /// Until the result is dropped, the run is `Waiting` and no timeout around this scope runs.
+    /// Until the result is dropped, the run is `Waiting` and no tool's timeout around this scope runs.
     pub fn wait_for_person(&self) -> impl Drop + use<'_> {
-        struct Waiting<'a>(
-            &'a Scope,
-            #[expect(dead_code, reason = "for its `Drop`")] Vec<OnExit<'a>>,
-        );
+        struct Waiting<'a>(&'a Scope);
         impl Drop for Waiting<'_> {
             fn drop(&mut self) {
-                self.0
-                    .rules
+                let Scope { run, rules, .. } = self.0;
+                rules
                     .stopwatches
                     .iter()
                     .for_each(|it| _ = it.update(|time| time.open_questions -= 1));
+                let runs = std::iter::successors(Some(run), |run| run.frame.parent.as_ref());
+                runs.filter(|run| goes_on(run))
+                    .for_each(|run| _ = run.frame.fire(Trigger::Answered));
             }
         }
         self.rules.stopwatches.iter().for_each(|it| _ = it.update(|time| time.open_questions += 1));
-        let runs = std::iter::successors(Some(&self.run), |run| run.frame.parent.as_ref());
-        let asking = runs.inspect(|run| _ = run.frame.fire(Trigger::Ask));
-        Waiting(self, asking.map(|run| OnExit { run, trigger: Trigger::Answered }).collect())
+        self.run.lineage().for_each(|frame| _ = frame.fire(Trigger::Ask));
+        Waiting(self)
+    }
+}
+
+/// False if the run is being stopped.
+fn goes_on(run: &RunContext) -> bool {
+    // A cancelled run still goes over its finished steps, so its body goes on until it is live.
+    let is_replay =
+        |reason: &StopReason| reason.is_cancellation() && !run.frame.is_live.load(Relaxed);
+    run.stop_reason().is_none_or(is_replay)
+}
+
+/// Fires its trigger when it is dropped, unless the run is being stopped by then.
+pub(crate) struct OnExit<'a> {
+    pub at: &'a Scope,
+    pub trigger: Trigger,
+}
+
+impl OnExit<'_> {
+    /// Fires `trigger` in its place, whether or not the run is being stopped.
+    pub fn leave_by(self, trigger: Trigger) {
+        std::mem::ManuallyDrop::new(self).at.fire(trigger);
+    }
+}
+
+impl Drop for OnExit<'_> {
+    fn drop(&mut self) {
+        if goes_on(&self.at.run) {
+            self.at.fire(self.trigger);
+        }
     }
 }

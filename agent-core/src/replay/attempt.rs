@@ -1,19 +1,19 @@
 //! One attempt at a journaled run: the log of steps that the engine calls.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::entry::{Entries, Entry, Stage};
 use super::journal::{DynClaim, Journal};
-use super::unreached::{Unreached, within};
+use super::tracker::{Active, Tracker};
+use super::unreached::Unreached;
 use crate::engine::{
-    ABANDONED, DataCopy, Earlier, LogSource, Note, Recall, Record, StepLog, Traces, journal_error,
+    ABANDONED, DataCopy, Earlier, LogSource, Recall, Record, StepLog, Traces, journal_error,
 };
 use crate::values::{
-    BoxFuture, Ending, Error, ErrorKind, Identity, Instant, Need, Result, RunId, StepKind,
-    StepPath, StepSignature, Version, Wait, check_storable, lock,
+    BoxFuture, Ending, Error, ErrorKind, Identity, Instant, Need, News, Result, RunId, Signal,
+    StepKind, StepPath, StepSignature, Version, Wait, check_storable, lock,
 };
 
 impl<J: Journal> LogSource for J {
@@ -32,57 +32,6 @@ struct Attempt {
     began: Instant,
     worked_before_ms: u64,
     steps: Mutex<Tracker>,
-}
-
-#[derive(Default)]
-struct Tracker {
-    active: BTreeMap<StepPath, Active>,
-    /// For each position that runs beside others, the last of them.
-    forks: HashMap<StepPath, StepPath>,
-    /// The notes of each entry, which must survive when it is written again.
-    notes: HashMap<StepPath, Vec<Note>>,
-    /// Steps that the body dropped, each with the step around it that goes on, or the empty path.
-    /// They are written before the next thing that the same body does.
-    abandoned: Vec<(StepPath, StepSignature, StepPath)>,
-    /// The failures that could be tried again, if no later step has built on them.
-    failures: BTreeMap<StepPath, StepSignature>,
-    /// The last position of a step that succeeded or had an effect.
-    last_settled: StepPath,
-    /// Whether a step has come, gone or been parked since the run was last checked for being idle.
-    has_changed: bool,
-    idle_watcher: Option<Waker>,
-}
-
-struct Active {
-    signature: StepSignature,
-    /// Whether the journal has an entry for it.
-    is_written: bool,
-    /// Whether it is running, and could not be entered again.
-    has_begun: bool,
-    is_parked: bool,
-    wait: Option<Wait>,
-}
-
-impl Tracker {
-    fn note_result(&mut self, path: &StepPath, retryable: Option<StepSignature>) {
-        match retryable {
-            Some(signature) => drop(self.failures.insert(path.clone(), signature)),
-            None => self.last_settled = self.last_settled.clone().max(path.before_optional()),
-        }
-    }
-
-    /// Whether nothing orders the two: they are in branches of one fork, or in one tool's call.
-    fn are_side_by_side(&self, a: &StepPath, b: &StepPath) -> bool {
-        let shared = a.segments().iter().zip(b.segments()).take_while(|(a, b)| a == b).count();
-        if shared == a.segments().len().min(b.segments().len()) {
-            return true;
-        }
-        let fork = |path: &StepPath| self.forks.get(&path.prefix(shared + 1));
-        self.active
-            .get(&a.prefix(shared))
-            .is_some_and(|around| around.signature.kind == StepKind::Tool)
-            || (fork(a).is_some() && fork(a) == fork(b))
-    }
 }
 
 /// What was given up with the step at `path`: that step, or the work that it is the mark of.
@@ -156,17 +105,10 @@ impl Attempt {
     /// A failure that later steps have built on must replay. Those that ended the run need not,
     /// or an outage would fail every resume.
     async fn withdraw_failures(&self) -> Result<()> {
-        if self.unreached.find_skipped(|_| false).is_some() {
+        if self.unreached.find_skipped(|_| None).is_some() {
             return Ok(());
         }
-        let last: Vec<_> = {
-            let Tracker { failures, forks, last_settled, .. } = &mut *lock(&self.steps);
-            let is_last = |path: &StepPath| {
-                let end = forks.get(path).unwrap_or(path);
-                *end > *last_settled || last_settled.is_within(end)
-            };
-            std::mem::take(failures).into_iter().filter(|(path, _)| is_last(path)).collect()
-        };
+        let last = lock(&self.steps).take_last_failures();
         for (path, signature) in last.into_iter().rev() {
             self.write(&path, signature, Stage::Withdrawn, None).await?;
         }
@@ -186,9 +128,16 @@ impl StepLog for Attempt {
             .extend(branches.iter().map(|branch| (branch.clone(), last.clone())));
     }
 
+    fn enter_branch(&self, path: &StepPath) {
+        let signature = Identity::new(StepKind::Branch, "", 0, "").signature;
+        let branch =
+            Active { signature, is_written: true, has_begun: false, is_parked: false, wait: None };
+        lock(&self.steps).active.insert(path.clone(), branch);
+    }
+
     fn verify_reached(&self, path: &StepPath) -> Result<()> {
         let steps = lock(&self.steps);
-        let skipped = self.unreached.find_skipped(|other| steps.are_side_by_side(path, other));
+        let skipped = self.unreached.find_skipped(|other| steps.excuse(path, other));
         let (Some((other, found)), Some(step)) = (skipped, steps.active.get(path)) else {
             return Ok(());
         };
@@ -262,6 +211,7 @@ impl StepLog for Attempt {
             steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
             result.as_ref().inspect(|_| _ = self.unreached.take_within(path));
         }
+        steps.has_progress |= step.as_ref().is_some_and(|step| step.kind != StepKind::Agent);
         steps.note_result(path, step.filter(|_| may_retry));
         Box::pin(self.write_active(path, result.map_or(Stage::Begun, Stage::Finished), data))
     }
@@ -271,7 +221,9 @@ impl StepLog for Attempt {
         steps.has_changed = true;
         if let Some(step) = steps.active.remove(path).filter(|_| is_abandoned) {
             let is_step = |outer: &StepPath| {
-                steps.active.get(outer).is_some_and(|it| it.signature.kind != StepKind::Agent)
+                let is_body =
+                    |kind| matches!(kind, StepKind::Agent | StepKind::Branch | StepKind::Timer);
+                steps.active.get(outer).is_some_and(|it| !is_body(it.signature.kind))
             };
             let owner = path.ancestors().filter(is_step).last().unwrap_or_default();
             steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
@@ -285,18 +237,52 @@ impl StepLog for Attempt {
         Box::pin(self.write_abandoned(move |owner| path.is_within(owner)))
     }
 
-    fn open_wait<'a>(&'a self, path: &'a StepPath, need: Need) -> BoxFuture<'a, Result<bool>> {
+    fn open_wait<'a>(
+        &'a self,
+        path: &'a StepPath,
+        need: Need,
+        due_ms: Option<u64>,
+    ) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             // An open wait is not written again: somebody may be answering it this moment.
             if self.active(path, |step| step.wait.is_some()) == Some(true) {
                 return Ok(false);
             }
             let id = format!("{:012x}", uuid::Uuid::new_v4().as_u128() >> 80);
-            let wait = Wait { id, run: self.run, step: path.clone(), need };
+            let wait = Wait { id, run: self.run, step: path.clone(), need, due_ms };
             check_storable(&wait).map_err(|why| journal_error(path, why))?;
             self.write_active(path, Stage::Waiting(Box::new(wait.clone())), None).await?;
             Ok(self.active(path, |step| step.wait = Some(wait)).is_some())
         })
+    }
+
+    fn keep_signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let kept = self.claim.record(signal.path.clone(), Entry::of_signal(&signal)?).await;
+            kept.map_err(|error| {
+                error.with_context("the journal, at a signal").with_kind(ErrorKind::Journal)
+            })
+        })
+    }
+
+    fn news(&self) -> BoxFuture<'_, News> {
+        Box::pin(async {
+            let news = self.claim.news().await;
+            lock(&self.steps).has_input |= news == News::Input;
+            news
+        })
+    }
+
+    fn has_stale_waits(&self) -> bool {
+        let Tracker { active, has_input, has_progress, .. } = &*lock(&self.steps);
+        // Without progress first, a stream of signals could keep the run from ever working.
+        *has_input
+            && *has_progress
+            && active.values().any(|step| step.is_parked && step.wait.is_some())
+    }
+
+    fn is_idle(&self, path: &StepPath) -> bool {
+        lock(&self.steps).is_idle(path)
     }
 
     fn unrepeatable_around(&self, path: &StepPath) -> Option<String> {
@@ -312,12 +298,12 @@ impl StepLog for Attempt {
     }
 
     fn poll_idle(&self, cx: &mut Context<'_>) -> Poll<Vec<Wait>> {
-        let Tracker { active, has_changed, idle_watcher, .. } = &mut *lock(&self.steps);
-        *idle_watcher = Some(cx.waker().clone());
-        let is_idle = |path| within(active, path).any(|(_, step)| step.is_parked);
-        if active.is_empty() || !active.keys().all(is_idle) {
+        let steps = &mut *lock(&self.steps);
+        steps.idle_watcher = Some(cx.waker().clone());
+        if !steps.is_idle(&StepPath::default()) {
             return Poll::Pending;
         }
+        let Tracker { active, has_changed, .. } = steps;
         // A call that is queued, and has not been polled, is not yet under way.
         if std::mem::take(has_changed) {
             cx.waker().wake_by_ref();

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 
 use crate::engine::{DataCopy, Note};
 use crate::values::{
-    Decision, Error, ErrorKind, Need, Resolution, Result, Start, StepKind, StepPath, StepSignature,
-    ToolOutput, Validator, Version, Wait,
+    Decision, Error, ErrorKind, Need, Resolution, Result, Signal, Start, StepKind, StepPath,
+    StepSignature, ToolOutput, Version, Wait, fitted,
 };
 
 /// What a journal knows about one step. A journal stores it as JSON, which carries a version.
@@ -39,7 +38,7 @@ pub enum Stage {
     Entered,
     /// It began, and must not begin again.
     Begun,
-    /// It waits for a person.
+    /// It waits for a person, a signal or a time.
     Waiting(Box<Wait>),
     /// It ended with this result.
     Finished(Box<RawValue>),
@@ -53,6 +52,39 @@ pub enum Stage {
 pub type Entries = BTreeMap<StepPath, Entry>;
 
 impl Entry {
+    /// The entry that keeps a signal, at the signal's own path, until its run reads it.
+    pub fn of_signal(signal: &Signal) -> Result<Self> {
+        let signature = StepSignature {
+            kind: StepKind::Signal,
+            name: signal.name.clone(),
+            fingerprint: 0,
+            about: String::new(),
+        };
+        let stage = Stage::Finished(to_raw_value(&Ok::<_, Error>(signal))?);
+        Ok(Self {
+            format: Version::default(),
+            signature,
+            stage,
+            worked_ms: 0,
+            data: None,
+            notes: Vec::new(),
+        })
+    }
+
+    /// The signal that this entry keeps, or that its step has read.
+    pub fn signal(&self) -> Option<Signal> {
+        let Stage::Finished(json) = &self.stage else { return None };
+        let read = || serde_json::from_str::<Result<Signal>>(json.get()).ok()?.ok();
+        (self.signature.kind == StepKind::Signal).then(read)?
+    }
+
+    /// Whether the waits inside this step are over. One can end without the answer that it waited
+    /// for, as when its deadline passes or a guard now refuses it.
+    pub fn closes_inner_waits(&self) -> bool {
+        matches!(self.stage, Stage::Finished(_) | Stage::Abandoned)
+            && self.signature.kind != StepKind::Agent
+    }
+
     /// What the agent began with, if this is the entry of an agent's start.
     pub fn start(&self) -> Option<Start> {
         let Stage::Finished(json) = &self.stage else { return None };
@@ -78,7 +110,10 @@ impl Entry {
             (Need::Approval(_), Resolution::Deny(reason)) => finished(Ok(Decision::deny(reason)))?,
             (Need::Answer { .. }, Resolution::Answer(text)) => finished(Ok(text))?,
             (Need::Outcome { result_schema, .. }, Resolution::Succeeded(value)) => {
-                match ToolOutput::from(fitted(value, result_schema.as_ref())?) {
+                match ToolOutput::from(
+                    fitted(value, result_schema.as_ref())
+                        .map_err(|why| why.with_context("the tool does not return such a value"))?,
+                ) {
                     output if is_tool => finished(Ok(output))?,
                     output => finished(Ok(output.to_string()))?,
                 }
@@ -95,26 +130,4 @@ impl Entry {
         };
         Ok(())
     }
-}
-
-/// A result that the workflow could not read would fail every resume, so it is refused now.
-fn fitted(result: Value, schema: Option<&Value>) -> Result<Value> {
-    // Validators take objects. Inside one, a reference to the root would mean something else.
-    let holder =
-        schema.filter(|schema| !schema.to_string().contains(r##""$ref":"#""##)).map(|schema| {
-            let definitions = schema.get("$defs").cloned().unwrap_or(json!({}));
-            json!({
-                "type": "object",
-                "properties": { "result": schema },
-                "required": ["result"],
-                "$defs": definitions,
-            })
-        });
-    let mut held = json!({ "result": result });
-    if let Some(Ok(validator)) = holder.as_ref().map(Validator::for_object) {
-        validator.check(&mut held).map_err(|why| {
-            Error::new(ErrorKind::Config, format!("the tool does not return such a value: {why}"))
-        })?;
-    }
-    Ok(held["result"].take())
 }

@@ -2,7 +2,7 @@
 
 use super::entry::{Entries, Entry};
 use crate::values::{
-    BoxFuture, Ending, MaybeSend, MaybeSync, Result, RunId, StepPath, object_safe,
+    BoxFuture, Ending, MaybeSend, MaybeSync, News, Result, RunId, StepPath, object_safe,
 };
 
 /// Keeps runs, so that running a body again repeats no step that finished. A whole store, which
@@ -43,9 +43,16 @@ pub trait Claim: MaybeSend + MaybeSync + 'static {
 
     /// Notes how this attempt ended, and frees the run.
     fn release(&self, ending: Ending) -> impl Future<Output = Result<()>> + MaybeSend;
+
+    /// Waits for the next thing that is done to the run from outside. If the run was cancelled before
+    /// it was claimed, the first poll must say so.
+    fn news(&self) -> impl Future<Output = News> + MaybeSend {
+        std::future::pending()
+    }
 }
 
 object_safe!(DynClaim for Claim {
     fn record(path: StepPath, entry: Entry) -> Result<()>;
     fn release(ending: Ending) -> Result<()>;
+    fn news() -> News;
 });

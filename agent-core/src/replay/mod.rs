@@ -3,6 +3,7 @@
 mod attempt;
 mod entry;
 mod journal;
+mod tracker;
 mod unreached;
 
 pub use entry::{Entries, Entry, Stage};

@@ -1,6 +1,7 @@
 //! The entries of earlier attempts that this one has not reached, and how a step is matched to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Bound;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,12 +11,13 @@ use serde::Deserialize;
 use super::entry::{Entries, Entry, Stage};
 use crate::engine::{DataCopy, Earlier, MAIL, Note, Traces, journal_error};
 use crate::values::{
-    Error, Identity, Response, Result, Start, StepKind, StepPath, StepSignature, Usage, effect_key,
-    lock,
+    Error, Identity, Need, Response, Result, Signal, Start, StepKind, StepPath, StepSignature,
+    Usage, effect_key, lock,
 };
 
 pub(super) struct Unreached {
     entries: Mutex<Entries>,
+    signals: Mutex<Vec<Signal>>,
     accepts_other_history: AtomicBool,
 }
 
@@ -33,8 +35,16 @@ fn holds(entry: &Entry) -> bool {
 }
 
 impl Unreached {
-    pub fn new(entries: Entries) -> Self {
-        Self { entries: Mutex::new(entries), accepts_other_history: false.into() }
+    pub fn new(mut entries: Entries) -> Self {
+        let sent = entries.split_off(&StepPath::of_signals());
+        let read: HashSet<_> =
+            entries.values().filter_map(Entry::signal).map(|it| it.path).collect();
+        let unread = sent.values().filter_map(Entry::signal).filter(|it| !read.contains(&it.path));
+        Self {
+            entries: Mutex::new(entries),
+            signals: Mutex::new(unread.collect()),
+            accepts_other_history: false.into(),
+        }
     }
 
     fn is_same(&self, entry: &Entry, asked: &Identity) -> bool {
@@ -64,8 +74,10 @@ impl Unreached {
             let paths: Vec<_> = within(entries, path).map(|(inner, _)| inner.clone()).collect();
             paths.iter().filter_map(|inner| entries.remove_entry(inner)).collect::<Vec<_>>()
         };
-        // A nested agent with a session of its own has data of its own.
-        let (mut traces, mut apart) = (Traces::default(), None);
+        let mut traces = Traces {
+            data: latest_data(inside.iter().map(|(path, entry)| (path, entry))),
+            ..Traces::default()
+        };
         let mut nested = None;
         for (path, entry) in inside {
             traces.usage += usage_of(&entry);
@@ -84,30 +96,42 @@ impl Unreached {
                 }
                 _ => {}
             }
-            if apart.as_ref().is_some_and(|agent| path.is_within(agent)) {
-                continue;
-            }
-            apart = entry.start().and_then(|start| start.session).map(|_| path);
-            traces.add_data(entry.data.filter(|_| apart.is_none()));
         }
         traces
     }
 
-    /// The first step that has run or begun, and that `is_excused` does not explain.
+    /// The first step that has run or begun, and that `excuse` does not explain. It does so by
+    /// saying where the search goes on.
     pub fn find_skipped(
         &self,
-        is_excused: impl Fn(&StepPath) -> bool,
+        excuse: impl Fn(&StepPath) -> Option<Bound<StepPath>>,
     ) -> Option<(StepPath, StepSignature)> {
         let has_run = |entry: &Entry| {
             matches!(entry.stage, Stage::Begun | Stage::Finished(_) | Stage::Waiting(_))
         };
-        let entries = lock(&self.entries);
-        let mut skipped =
-            entries.iter().filter(|(path, entry)| has_run(entry) && !path.is_optional());
-        skipped
-            .find(|(path, _)| !is_excused(path))
-            .map(|(path, entry)| (path.clone(), entry.signature.clone()))
+        let (entries, mut from) = (lock(&self.entries), Bound::Unbounded);
+        loop {
+            let (path, entry) = entries
+                .range((from, Bound::Unbounded))
+                .find(|(path, entry)| has_run(entry) && !path.is_optional())?;
+            match excuse(path) {
+                Some(next) => from = next,
+                None => return Some((path.clone(), entry.signature.clone())),
+            }
+        }
     }
+}
+
+/// The copy with the most edits. A nested agent with a session of its own has data of its own.
+fn latest_data<'a>(entries: impl Iterator<Item = (&'a StepPath, &'a Entry)>) -> Option<DataCopy> {
+    let mut apart = None;
+    let shared = entries.filter(|&(path, entry)| {
+        if apart.is_none_or(|agent| !path.is_within(agent)) {
+            apart = entry.start().and_then(|start| start.session).map(|_| path);
+        }
+        apart.is_none()
+    });
+    shared.filter_map(|(_, entry)| entry.data.as_ref()).max_by_key(|(edits, _)| *edits).cloned()
 }
 
 impl Earlier for Unreached {
@@ -153,6 +177,24 @@ impl Earlier for Unreached {
             (0, effect_key(&signature.name, signature.fingerprint), path.to_string().into())
         });
         old_calls.chain(entries.values().flat_map(|entry| entry.notes.clone())).collect()
+    }
+
+    fn take_signals(&self) -> Vec<Signal> {
+        std::mem::take(&mut lock(&self.signals))
+    }
+
+    fn data_within(&self, path: &StepPath) -> Option<DataCopy> {
+        latest_data(within(&lock(&self.entries), path))
+    }
+
+    fn unknown_within(&self, path: &StepPath) -> Option<String> {
+        let is_unknown = |entry: &Entry| {
+            matches!(entry.stage, Stage::Begun)
+                || entry.wait().is_some_and(|wait| matches!(wait.need, Need::Outcome { .. }))
+        };
+        within(&lock(&self.entries), path)
+            .find(|(_, entry)| is_unknown(entry))
+            .map(|(_, entry)| entry.signature.name.clone())
     }
 
     fn verify(&self, path: &StepPath, asked: &Identity) -> Result<Option<DataCopy>> {

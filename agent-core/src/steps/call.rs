@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::extension::hook;
+use super::retry::Tries;
 use super::settings::StepSettings;
 use super::tool::{Prepared, Tool, invalid_arguments};
 use super::tool_context::ToolContext;
@@ -126,6 +127,86 @@ impl CallStep<'_> {
             .then(|| Box::new(Action { step, call, arguments, policy, ran, was_asked }))
     }
 
+    /// Checks the arguments, and readies the tool's work, whose own steps go to `inside`.
+    fn prepare(&mut self, at: &Scope, inside: &Scope) -> Result<()> {
+        let Batch { tools, turn, blocked, settings } = self.batch;
+        if let Some(error) = blocked {
+            return Err(error.clone().with_context("this call did not run"));
+        }
+        let tool = tools.get(&self.call.name).ok_or_else(|| {
+            let (name, known) = (clip(&self.call.name, 100), tools.names());
+            let why = format!("no tool named `{name}` is on offer; the tools are {known:?}");
+            Error::new(ErrorKind::UnknownTool, why)
+        })?;
+        let parsed = self.call.parse_arguments();
+        let mut arguments =
+            parsed.map_err(|why| invalid_arguments(format_args!("not JSON: {why}")))?;
+        schema::check_keys(&self.call.arguments).map_err(invalid_arguments)?;
+        self.timeout = tool
+            .policy()
+            .timeout
+            .or(settings.tool_timeout)
+            .map(|limit| (limit, Arc::new(Stopwatch::new())));
+        let inside = match &self.timeout {
+            Some((_, stopwatch)) => {
+                inside.with_rules(|rules| rules.stopwatches.push(stopwatch.clone()))
+            }
+            None => inside.clone(),
+        };
+        let context = self.context.insert(ToolContext::new(
+            inside,
+            at.path.clone(),
+            self.call.clone(),
+            tool.shared_spec().clone(),
+            *turn,
+        ));
+        // A user's `Deserialize` impl or approval predicate runs here.
+        let prepared =
+            catch_unwind(AssertUnwindSafe(|| tool.prepare(&mut arguments, context.clone())));
+        context.keep_arguments(arguments);
+        self.prepared = Some(prepared.map_err(|panic| invalid_arguments(panic_message(panic)))??);
+        Ok(())
+    }
+
+    async fn run_once(&mut self, at: &Scope) -> Result<ToolOutput> {
+        let work = catch_panic(self.prepared.take().expect("the pipeline validates first").work);
+        self.ran = true;
+        let finished = match &self.timeout {
+            Some((limit, stopwatch)) => {
+                at.run.sink().pause_with_consumer(stopwatch);
+                until(Box::pin(stopwatch.reach(*limit)), Box::pin(work)).await.ok_or(*limit)
+            }
+            None => Ok(work.await),
+        };
+        let denied =
+            self.context.as_ref().inspect(|cx| cx.end()).is_some_and(ToolContext::was_denied);
+        let error = match finished {
+            Ok(Ok(Ok(output))) => return Ok(output),
+            Ok(Ok(Err(error))) if error.kind() == ErrorKind::Other => {
+                error.with_kind(ErrorKind::Tool)
+            }
+            Ok(Ok(Err(error))) => error,
+            Ok(Err(panic)) => self.broke_off(format!("the tool panicked: {panic}")),
+            Err(limit) => self.broke_off(format!("the tool timed out after {limit:?}")),
+        };
+        // However the tool words it, a failure after a denial must not look like one to work around.
+        Err(if denied { error.with_kind(ErrorKind::Denied) } else { error })
+    }
+
+    async fn run_with_retries(&mut self, at: &Scope) -> Result<ToolOutput> {
+        let mut tries = Tries::resume(at, self.policy()).await?;
+        loop {
+            if let Some(inside) = tries.scope() {
+                inside.stop_if_late().await;
+                self.prepare(at, &inside)?;
+            }
+            match self.run_once(at).await {
+                Ok(output) => return Ok(output),
+                Err(error) => tries.after(error).await?,
+            }
+        }
+    }
+
     /// The failure of a call that stopped part way.
     fn broke_off(&self, how: String) -> Error {
         if self.policy().read_only {
@@ -150,6 +231,10 @@ impl Step for CallStep<'_> {
         }
     }
 
+    fn may_be_half_done(&self) -> bool {
+        !self.policy().read_only && !self.policy().resumable
+    }
+
     fn unknown_outcome(&self, at: &Scope) -> Need {
         let (name, arguments) = (self.call.name.clone(), as_written(&self.call));
         let result_schema =
@@ -170,42 +255,7 @@ impl Step for CallStep<'_> {
     }
 
     fn validate(&mut self, at: &Scope) -> Result<()> {
-        let Batch { tools, turn, blocked, settings } = self.batch;
-        if let Some(error) = blocked {
-            return Err(error.clone().with_context("this call did not run"));
-        }
-        let tool = tools.get(&self.call.name).ok_or_else(|| {
-            let (name, known) = (clip(&self.call.name, 100), tools.names());
-            let why = format!("no tool named `{name}` is on offer; the tools are {known:?}");
-            Error::new(ErrorKind::UnknownTool, why)
-        })?;
-        let parsed = self.call.parse_arguments();
-        let mut arguments =
-            parsed.map_err(|why| invalid_arguments(format_args!("not JSON: {why}")))?;
-        schema::check_keys(&self.call.arguments).map_err(invalid_arguments)?;
-        self.timeout = tool
-            .policy()
-            .timeout
-            .or(settings.tool_timeout)
-            .map(|limit| (limit, Arc::new(Stopwatch::new())));
-        let inside = match &self.timeout {
-            Some((_, stopwatch)) => {
-                at.with_rules(|rules| rules.stopwatches.push(stopwatch.clone()))
-            }
-            None => at.clone(),
-        };
-        let context = self.context.insert(ToolContext::new(
-            inside,
-            self.call.clone(),
-            tool.shared_spec().clone(),
-            *turn,
-        ));
-        // A user's `Deserialize` impl or approval predicate runs here.
-        let prepared =
-            catch_unwind(AssertUnwindSafe(|| tool.prepare(&mut arguments, context.clone())));
-        context.keep_arguments(arguments);
-        self.prepared = Some(prepared.map_err(|panic| invalid_arguments(panic_message(panic)))??);
-        Ok(())
+        self.prepare(at, at)
     }
 
     async fn authorise(&mut self, at: &Scope) -> Result<()> {
@@ -236,28 +286,10 @@ impl Step for CallStep<'_> {
     }
 
     async fn execute(&mut self, at: &Scope) -> Result<ToolOutput> {
-        let work = catch_panic(self.prepared.take().expect("the pipeline validates first").work);
-        self.ran = true;
-        let finished = match &self.timeout {
-            Some((limit, stopwatch)) => {
-                at.run.sink().pause_with_consumer(stopwatch);
-                until(Box::pin(stopwatch.reach(*limit)), Box::pin(work)).await.ok_or(*limit)
-            }
-            None => Ok(work.await),
-        };
-        let denied =
-            self.context.as_ref().inspect(|cx| cx.end()).is_some_and(ToolContext::was_denied);
-        let error = match finished {
-            Ok(Ok(Ok(output))) => return Ok(output),
-            Ok(Ok(Err(error))) if error.kind() == ErrorKind::Other => {
-                error.with_kind(ErrorKind::Tool)
-            }
-            Ok(Ok(Err(error))) => error,
-            Ok(Err(panic)) => self.broke_off(format!("the tool panicked: {panic}")),
-            Err(limit) => self.broke_off(format!("the tool timed out after {limit:?}")),
-        };
-        // However the tool words it, a failure after a denial must not look like one to work around.
-        Err(if denied { error.with_kind(ErrorKind::Denied) } else { error })
+        match self.policy().retries {
+            0 => self.run_once(at).await,
+            _ => Box::pin(self.run_with_retries(at)).await,
+        }
     }
 
     async fn after_hooks(&mut self, at: &Scope, result: &mut Result<ToolOutput>) {

@@ -35,6 +35,10 @@ where
         Identity::new(self.kind, self.label, 0, "")
     }
 
+    fn only_waits(&self) -> bool {
+        self.kind == StepKind::Timer
+    }
+
     async fn execute(&mut self, at: &Scope) -> Result<T> {
         let value = self.work.take().expect("the pipeline executes a step once").await?;
         let checked = at.run.log().map_or(Ok(()), |_| check_storable(&value));

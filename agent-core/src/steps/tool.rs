@@ -181,6 +181,12 @@ impl Tool {
         self.with_policy(|policy| policy.timeout = Some(limit))
     }
 
+    /// Tries a failed call up to `times` more, after `backoff` and then twice as long each time. The
+    /// tool must be read-only or idempotent.
+    pub fn retry(self, times: u32, backoff: Duration) -> Self {
+        self.with_policy(|policy| (policy.retries, policy.backoff) = (times, backoff))
+    }
+
     fn validator(&self) -> Result<&Validator> {
         let build = || {
             let verified = self.0.parameters.as_deref().map_or(Ok(()), Parameters::verify);
@@ -198,6 +204,10 @@ impl Tool {
             let rule =
                 "use 1 to 64 ASCII letters, digits, `_` and `-`, starting with a letter or `_`";
             let why = format!("providers reject the tool name `{name}`: {rule}");
+            return Err(Error::new(ErrorKind::Config, why));
+        }
+        if let Policy { retries: 1.., read_only: false, idempotent: false, .. } = self.policy() {
+            let why = format!("`{name}` can be retried only if it is read-only or idempotent");
             return Err(Error::new(ErrorKind::Config, why));
         }
         self.validator().map(drop)

@@ -29,7 +29,9 @@ use crate::values::{
 pub struct ToolContext(Arc<Running>);
 
 struct Running {
+    /// Where its own steps go, which for a retry is a position inside the call's.
     scope: Scope,
+    step: StepPath,
     call: Arc<ToolCall>,
     spec: Arc<ToolSpec>,
     /// Set once they are validated.
@@ -40,9 +42,15 @@ struct Running {
 }
 
 impl ToolContext {
-    pub(crate) fn new(scope: Scope, call: Arc<ToolCall>, spec: Arc<ToolSpec>, turn: u32) -> Self {
+    pub(crate) fn new(
+        scope: Scope,
+        step: StepPath,
+        call: Arc<ToolCall>,
+        spec: Arc<ToolSpec>,
+        turn: u32,
+    ) -> Self {
         let (arguments, ended, denied) = Default::default();
-        Self(Arc::new(Running { scope, call, spec, arguments, turn, ended, denied }))
+        Self(Arc::new(Running { scope, step, call, spec, arguments, turn, ended, denied }))
     }
 
     /// The id of this call.
@@ -62,12 +70,12 @@ impl ToolContext {
 
     /// This call's position in the run.
     pub fn step(&self) -> &StepPath {
-        &self.0.scope.path
+        &self.0.step
     }
 
     /// A key that is the same for every attempt at this call, and for no other call.
     pub fn idempotency_key(&self) -> String {
-        self.0.scope.key()
+        self.0.scope.key_of(&self.0.step)
     }
 
     /// Whether nobody waits for the result any more. An async tool is simply dropped then; a sync

@@ -1,11 +1,15 @@
 //! Steps that wait for something outside the run, such as a person or a point in time.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use super::recorded::record;
-use crate::engine::{Scope, Step, run_step, suspend};
-use crate::values::platform::{sleep, unix_millis};
+use crate::engine::{Scope, Step, run_step, sleep_until, suspend};
+use crate::values::platform::{clock_millis, until};
 use crate::values::{Identity, Need, Result, StepKind};
+
+/// A journaled run waits for less than this in its own task, since a resume would cost more.
+const LONG_WAIT_MS: u64 = 5000;
 
 /// Suspends the run until `need` is met, if the step at `at` should wait in the log. It should if
 /// nothing in this process can meet the need. Otherwise this returns, and the step waits by itself.
@@ -19,16 +23,38 @@ pub(super) async fn suspend_unless(
         && (!can_wait_here || at.rules.always_suspends)
         && log.unrepeatable_around(&at.path).is_none()
     {
-        Box::pin(suspend(at, log, need(), announce)).await
+        Box::pin(suspend(at, log, (need(), None), announce)).await
     }
 }
 
-/// Waits until `duration` after the first attempt came here.
-pub(crate) async fn wait_for_time(scope: &Scope, duration: Duration) -> Result<()> {
-    let millis = duration.as_millis().try_into().unwrap_or(u64::MAX);
-    let deadline = async { Ok(unix_millis().saturating_add(millis)) };
-    let until_ms = record(&scope.child(), "sleep", deadline).await?;
-    run_step(&scope.child(), TimerStep { until_ms }).await
+/// Waits for `event`. Meanwhile the run can suspend, if it has a log and nothing else to do.
+pub(super) async fn suspend_until(at: &Scope, need: (Need, Option<u64>), event: impl Future) {
+    match at.run.log().filter(|log| log.unrepeatable_around(&at.path).is_none()) {
+        Some(log) => {
+            until(pin!(event), Box::pin(suspend::<()>(at, log, need, || ()))).await;
+            log.park(&at.path, false);
+        }
+        None => drop(event.await),
+    }
+}
+
+/// The time that is `duration` from now, in milliseconds since the Unix epoch.
+pub(crate) fn from_now(duration: Duration) -> u64 {
+    // Stores hold it as a signed number.
+    u128::min(
+        u128::from(clock_millis()) + duration.as_nanos().div_ceil(1_000_000),
+        i64::MAX as u128,
+    ) as u64
+}
+
+/// Waits until the time that the first attempt gave here.
+pub(crate) async fn wait_for_time(scope: &Scope, until_ms: u64) -> Result<()> {
+    let until_ms = record(&scope.child(), "sleep", async { Ok(until_ms) }).await?;
+    wait_until(&scope.child(), until_ms).await
+}
+
+pub(super) async fn wait_until(at: &Scope, until_ms: u64) -> Result<()> {
+    run_step(at, TimerStep { until_ms }).await
 }
 
 struct TimerStep {
@@ -42,8 +68,19 @@ impl Step for TimerStep {
         Identity::new(StepKind::Timer, "", self.until_ms, "")
     }
 
-    async fn execute(&mut self, _: &Scope) -> Result<()> {
-        sleep(Duration::from_millis(self.until_ms.saturating_sub(unix_millis()))).await;
+    fn only_waits(&self) -> bool {
+        true
+    }
+
+    async fn execute(&mut self, at: &Scope) -> Result<()> {
+        let until_ms = self.until_ms;
+        if at.due_ms().is_some_and(|due| due < until_ms) {
+            at.stop_if_late().await;
+        }
+        match until_ms.saturating_sub(clock_millis()) {
+            ..LONG_WAIT_MS => sleep_until(until_ms).await,
+            _ => suspend_until(at, (Need::Time, Some(until_ms)), sleep_until(until_ms)).await,
+        }
         Ok(())
     }
 }

@@ -66,7 +66,7 @@ pub enum ErrorKind {
     Cancelled,
     /// A journaled run was dropped. It has not ended, and can be resumed.
     Interrupted,
-    /// The run waits for a person, and can be resumed. See [`Error::waits`].
+    /// The run waits for a person, a signal or a time, and can be resumed. See [`Error::waits`].
     Suspended,
     /// A hook or guard failed.
     Hook,

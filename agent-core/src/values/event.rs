@@ -117,7 +117,7 @@ events! {
         /// Its answer as text, or why it has none.
         result: Result<String, Error>,
     }
-    /// The state machine moved.
+    /// The state machine moved: the run's, a nested agent's or a branch's, by the event's path.
     Transition {
         /// The state before.
         from: State,
@@ -154,7 +154,7 @@ events! {
         /// A fragment of JSON text.
         arguments: String,
     }
-    /// A request failed, and will be sent again.
+    /// A request or a tool's call failed, and will be tried again.
     Retry {
         /// How many attempts have failed.
         attempt: u32,
@@ -222,6 +222,13 @@ events! {
     HumanAnswered {
         /// The answer, or why there is none.
         result: Result<String, Error>,
+    }
+    /// A workflow read a signal, or passed one over.
+    SignalReceived {
+        /// The signal's name.
+        name: String,
+        /// Its value, or why that does not fit.
+        result: Result<Value, Error>,
     }
     /// A message that was sent to the running agent joined the conversation.
     MessageReceived {

@@ -68,7 +68,7 @@ impl StepPath {
     }
 
     /// Whether this is `outer`, or a position inside it.
-    pub(crate) fn is_within(&self, outer: &Self) -> bool {
+    pub fn is_within(&self, outer: &Self) -> bool {
         self.0.starts_with(&outer.0)
     }
 
@@ -76,6 +76,18 @@ impl StepPath {
     /// counts down from the top, so that taking it or not leaves every other position as it is.
     pub(crate) fn optional(&self, slot: u32) -> Self {
         self.child(u32::MAX - slot)
+    }
+
+    /// Where a journal keeps the signals that were sent to its run.
+    pub(crate) fn of_signals() -> Self {
+        Self([LAST_ORDINARY + 1].into())
+    }
+
+    /// The next position at the same level.
+    pub(crate) fn next(&self) -> Self {
+        self.0
+            .split_last()
+            .map_or(Self::of_signals(), |(last, _)| self.prefix(self.0.len() - 1).child(last + 1))
     }
 
     pub(crate) fn is_optional(&self) -> bool {

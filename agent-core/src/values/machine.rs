@@ -28,7 +28,7 @@ pub enum State {
     Recovering,
     /// A model decides what happens.
     Agent,
-    /// A person is being asked.
+    /// It waits for a person, a signal, or a time that is far off.
     Waiting,
     /// It ended with an answer.
     Done,
@@ -89,6 +89,19 @@ impl Machine {
     /// Whether a failed step of the workflow goes to the agent.
     pub fn recovers(self) -> bool {
         self.recoveries.is_some()
+    }
+
+    /// The machine of a branch that begins now.
+    pub fn for_branch(self) -> Self {
+        Self { questions: 0, ..self }
+    }
+
+    /// Goes on with the longest row of recoveries that any of its branches ended with.
+    pub fn after_branches(self, branches: impl Iterator<Item = Self>) -> Self {
+        Self {
+            recoveries: branches.map(|branch| branch.recoveries).max().unwrap_or(self.recoveries),
+            ..self
+        }
     }
 
     /// The one transition function. `None` means that the trigger cannot happen in this state.

@@ -20,6 +20,40 @@ pub fn unix_millis() -> u64 {
     elapsed.as_secs() * 1000 + u64::from(elapsed.subsec_millis())
 }
 
+/// Like [`unix_millis`], for timers. It follows tokio's clock, so a test that pauses that can skip days.
+pub fn clock_millis() -> u64 {
+    imp::clock_millis()
+}
+
+/// An async closure whose future can move between threads, which `AsyncFn` has no way to ask for.
+#[doc(hidden)]
+pub trait AsyncCall<Arguments, T>: MaybeSend {
+    type Work: Future<Output = T> + MaybeSend;
+
+    fn start(self, arguments: Arguments) -> Self::Work;
+}
+
+macro_rules! async_call {
+    ($($arg:ident: $type:ident),*) => {
+        #[diagnostic::do_not_recommend]
+        impl<F, Work, $($type),*> AsyncCall<($($type,)*), Work::Output> for F
+        where
+            F: FnOnce($($type),*) -> Work + MaybeSend,
+            Work: Future + MaybeSend,
+        {
+            type Work = Work;
+
+            fn start(self, ($($arg,)*): ($($type,)*)) -> Work {
+                self($($arg),*)
+            }
+        }
+    };
+}
+
+async_call!(first: A);
+async_call!(first: A, second: B);
+async_call!(first: A, second: B, third: C);
+
 /// Gives `None` if `limit` passes first.
 pub async fn timeout<F: Future>(limit: Duration, work: F) -> Option<F::Output> {
     until(pin!(sleep(limit)), pin!(work)).await
@@ -46,6 +80,8 @@ pub(crate) use {maybe_send, maybe_sync};
 #[cfg(not(target_family = "wasm"))]
 mod imp {
     use std::io::{self, IsTerminal, Write};
+    use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
     pub use std::time::{SystemTime, UNIX_EPOCH};
 
     use tokio::runtime::Handle;
@@ -64,6 +100,21 @@ mod imp {
     /// `Sync`, except in a browser.
     pub trait MaybeSync: Sync {}
     impl<T: Sync + ?Sized> MaybeSync for T {}
+
+    pub fn clock_millis() -> u64 {
+        static BASE: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
+        static BASE_MS: AtomicU64 = AtomicU64::new(0);
+        // The wall clock is taken up again only when it has jumped, so that paused time stands still.
+        let (base, base_ms) =
+            (*BASE, super::unix_millis().saturating_sub(BASE.elapsed().as_millis() as u64));
+        if BASE_MS.load(Relaxed).abs_diff(base_ms) > 250 {
+            BASE_MS.store(base_ms, Relaxed);
+        }
+        // A paused clock can be behind the base.
+        let day = std::time::Duration::from_secs(86_400);
+        let since = (Instant::now().into_std() + day).saturating_duration_since(base);
+        (BASE_MS.load(Relaxed) + since.as_millis() as u64).saturating_sub(day.as_millis() as u64)
+    }
 
     pub fn can_spawn() -> bool {
         Handle::try_current().is_ok()
@@ -142,6 +193,8 @@ mod imp {
         let millis = duration.as_millis().min(i32::MAX as u128) as u32;
         gloo_timers::future::TimeoutFuture::new(millis).await;
     }
+
+    pub use super::unix_millis as clock_millis;
 
     pub fn can_spawn() -> bool {
         true

@@ -20,6 +20,12 @@ pub struct Start {
     /// What [`Run::context`](crate::Run::context) was given, or null.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub context: Value,
+    /// What [`Run::tenant`](crate::Run::tenant) was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Whether it has not begun. Then `history` is only what the run was given.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_queued: bool,
     pub(crate) effort: Option<Effort>,
     pub(crate) tool_choice: ToolChoice,
     /// The history is this many of the session's messages, which are not copied, and then `history`.
@@ -55,6 +61,8 @@ impl Start {
             mode,
             session,
             context,
+            tenant: None,
+            is_queued: false,
             effort,
             tool_choice,
             kept,

@@ -25,8 +25,12 @@ pub enum StepKind {
     Delegation,
     /// A summary of the older part of a conversation.
     Compaction,
-    /// A wait for a point in time.
+    /// A wait for a point in time, or a part of a workflow that has a deadline.
     Timer,
+    /// A wait for a signal.
+    Signal,
+    /// One of a workflow's branches. It has no entry of its own.
+    Branch,
     /// The start of the run, or of an agent nested in it.
     Agent,
 }
@@ -87,8 +91,23 @@ pub enum Ending {
     Failed(Error),
     /// On request, for this reason.
     Cancelled(String),
-    /// It waits for people.
-    Suspended,
+    /// It waits.
+    Suspended {
+        /// When it can go on without an answer, in milliseconds since the Unix epoch.
+        due_ms: Option<u64>,
+    },
+    /// Only its start was stored, for a worker to take it up.
+    Queued,
     /// It was dropped, or could not use the journal, which says nothing of the run itself.
     Interrupted,
+}
+
+/// What has happened to a run in its store while an attempt has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum News {
+    /// A wait was answered, or a signal came.
+    Input,
+    /// It was cancelled, for this reason.
+    Cancelled(String),
 }

@@ -51,6 +51,10 @@ pub struct Policy {
     pub ends_run: bool,
     /// The longest that one call may take.
     pub timeout: Option<Duration>,
+    /// How often a failed call is tried again.
+    pub retries: u32,
+    /// The wait before the first of those tries. It doubles with each.
+    pub backoff: Duration,
     /// It is a general tool, such as a shell, that a [`Delegate`](crate::Delegate) has of its own.
     pub built_in: bool,
     /// It steers the run itself and has no effect for guards to judge.

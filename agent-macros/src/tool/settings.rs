@@ -8,7 +8,7 @@ use crate::report::Report;
 use crate::spans::glue;
 use crate::{docs, options};
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "name",
     "description",
     "snippet",
@@ -20,6 +20,8 @@ const KEYS: [&str; 11] = [
     "ends_run",
     "approval",
     "timeout",
+    "retry",
+    "backoff",
 ];
 
 #[derive(Default)]
@@ -38,6 +40,7 @@ pub struct Settings {
 impl Settings {
     pub fn parse(tokens: TokenStream, report: &mut Report) -> Self {
         let mut settings = Self::default();
+        let (mut retry, mut backoff, mut is_repeatable) = (None, None, false);
         options::parse("tool", tokens, &KEYS, report, |entry| {
             match entry.key {
                 "name" => settings.name = Some(entry.value()?),
@@ -64,7 +67,10 @@ impl Settings {
                     let limit = duration(entry.value()?)?;
                     settings.policy.extend(glue!(.timeout(#limit)));
                 }
+                "retry" => retry = Some((entry.ident.clone(), entry.value::<Expr>()?)),
+                "backoff" => backoff = Some((entry.ident.clone(), duration(entry.value()?)?)),
                 flag => {
+                    is_repeatable |= matches!(flag, "read_only" | "idempotent");
                     entry.flag()?;
                     let method = Ident::new(flag, entry.ident.span());
                     settings.policy.extend(glue!(.#method()));
@@ -72,6 +78,18 @@ impl Settings {
             }
             Ok(())
         });
+        match (retry, backoff) {
+            (Some((key, _)), _) if !is_repeatable => report.error(
+                key,
+                "a call that fails may still have taken effect: add `read_only`, or `idempotent` if a repeat does no harm",
+            ),
+            (Some((_, times)), backoff) => {
+                let backoff = backoff.map_or(glue!(::core::time::Duration::from_secs(1)), |(_, delay)| delay);
+                settings.policy.extend(glue!(.retry(#times, #backoff)));
+            }
+            (None, Some((key, _))) => report.error(key, "`backoff` is the wait before a retry: add `retry = 3`"),
+            (None, None) => {}
+        }
         settings
     }
 }

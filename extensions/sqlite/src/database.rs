@@ -3,21 +3,26 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use amphi_core::hook::Protected;
 use amphi_core::{Error, ErrorKind, Result};
+use amphi_store::Watchers;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use crate::Attempt;
 use crate::owners::{self, Owners};
 use crate::session_cache::SessionCache;
 use crate::session_locks::FileLocks;
+use crate::{Attempt, row};
 
 /// Keeps one commit from holding the file for long.
 const MOST_JOBS: usize = 256;
+
+/// SQLite cannot call when another process writes, so whoever listens is told by looking this often.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// Hands over a job's result, once it is known whether the commit succeeded.
 type Reply = Box<dyn FnOnce(&Result<()>)>;
@@ -32,6 +37,7 @@ struct Job {
 pub struct Database {
     pub path: PathBuf,
     pub owners: Arc<Owners>,
+    pub watchers: Watchers,
     pub session_locks: FileLocks,
     pub session_cache: Arc<SessionCache>,
     _protected: Protected,
@@ -42,8 +48,15 @@ impl Database {
     pub fn start(db: Connection, path: PathBuf) -> Attempt<Self> {
         let (jobs, queue) = channel();
         let thread = std::thread::Builder::new().name("amphi-sqlite".into());
-        let thread = thread.spawn(move || serve(&db, &queue))?;
-        let owners = Arc::new(Owners::new(crate::beside(&path, owners::SUFFIX)));
+        let (owners, watchers) =
+            (Arc::new(Owners::new(crate::beside(&path, owners::SUFFIX))), Watchers::default());
+        let lookout = Lookout {
+            owner: owners.name().into(),
+            watchers: watchers.clone(),
+            version: None,
+            last: Instant::now(),
+        };
+        let thread = thread.spawn(move || serve(&db, &queue, lookout))?;
         let session_locks = FileLocks::new(crate::beside(&path, owners::SUFFIX).join("sessions"));
         let ends = ["", "-wal", "-shm", "-journal", owners::SUFFIX];
         let (session_cache, _protected) =
@@ -51,6 +64,7 @@ impl Database {
         Ok(Self {
             path,
             owners,
+            watchers,
             session_locks,
             session_cache,
             _protected,
@@ -104,8 +118,51 @@ impl Drop for Database {
     }
 }
 
-fn serve(db: &Connection, queue: &Receiver<Job>) {
-    while let Ok(first) = queue.recv() {
+/// Notices what other processes write.
+struct Lookout {
+    owner: String,
+    watchers: Watchers,
+    version: Option<i64>,
+    last: Instant,
+}
+
+impl Lookout {
+    fn look(&mut self, db: &Connection) -> Attempt<()> {
+        self.last = Instant::now();
+        let version =
+            Some(db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?);
+        if version != self.version {
+            for run in row::select(
+                db,
+                "WHERE owner = ? AND (has_input OR cancel IS NOT NULL)",
+                [&self.owner],
+            )? {
+                self.watchers.tell(run.id, run.state.news());
+            }
+            self.watchers.changed(None);
+        }
+        self.version = version;
+        Ok(())
+    }
+
+    /// Looks while it waits. `None` once the store is closed.
+    fn next_job(&mut self, db: &Connection, queue: &Receiver<Job>) -> Option<Job> {
+        while self.watchers.is_heard() {
+            if self.last.elapsed() >= LOOK_EVERY {
+                // After a failure the version is still the old one, so the next look tries again.
+                let _ = self.look(db);
+            }
+            match queue.recv_timeout(LOOK_EVERY.saturating_sub(self.last.elapsed())) {
+                Err(RecvTimeoutError::Timeout) => {}
+                received => return received.ok(),
+            }
+        }
+        queue.recv().ok()
+    }
+}
+
+fn serve(db: &Connection, queue: &Receiver<Job>, mut lookout: Lookout) {
+    while let Some(first) = lookout.next_job(db, queue) {
         let jobs: Vec<_> = [first].into_iter().chain(queue.try_iter()).take(MOST_JOBS).collect();
         let writes = jobs.iter().any(|job| job.writes);
         let begun = run(db, if writes { "BEGIN IMMEDIATE" } else { "BEGIN" }).map_err(failure);

@@ -12,10 +12,13 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use crate::Attempt;
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Amph");
-const VERSION: i32 = 1;
+const VERSION: i32 = MIGRATIONS.len() as i32;
 
 /// How long another process may keep the file locked.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Each takes a file to the next version.
+const MIGRATIONS: [&str; 2] = [TABLES, QUEUE];
 
 const TABLES: &str = "
 CREATE TABLE runs (
@@ -48,6 +51,29 @@ CREATE TABLE messages (
     PRIMARY KEY (session, position)
 ) STRICT;";
 
+const QUEUE: &str = "
+ALTER TABLE runs ADD agent TEXT;
+ALTER TABLE runs ADD session TEXT;
+ALTER TABLE runs ADD tenant TEXT;
+ALTER TABLE runs ADD due_ms INTEGER;
+ALTER TABLE runs ADD has_input INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD cancel TEXT;
+ALTER TABLE runs ADD failures INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD progress INTEGER NOT NULL DEFAULT 0;
+UPDATE runs SET (agent, session) = (
+    SELECT entry ->> '$.signature.name', entry ->> '$.stage.finished.session'
+    FROM steps WHERE run = key AND path = '[]' AND json_valid(entry)
+);
+UPDATE runs SET due_ms = updated_ms WHERE status = 'running' OR status = 'suspended'
+    AND NOT EXISTS (SELECT 1 FROM steps WHERE run = key AND wait IS NOT NULL);
+CREATE INDEX due_runs ON runs (agent, due_ms) WHERE due_ms IS NOT NULL AND owner IS NULL;
+CREATE INDEX owned_runs ON runs (owner) WHERE owner IS NOT NULL;
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_agent ON runs (agent);
+CREATE INDEX runs_by_session ON runs (session) WHERE session IS NOT NULL;
+CREATE INDEX runs_by_tenant ON runs (tenant) WHERE tenant IS NOT NULL;
+CREATE INDEX waits_by_run ON steps (run, path) WHERE wait IS NOT NULL;";
+
 /// Gives the connection, and the path that every process knows the file by.
 pub fn open(path: &Path) -> Attempt<(Connection, PathBuf)> {
     // Closing any handle of a file drops the locks that this process's connections have on it.
@@ -62,22 +88,25 @@ pub fn open(path: &Path) -> Attempt<(Connection, PathBuf)> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut db = Connection::open_with_flags(&path, flags)?;
     db.busy_timeout(PATIENCE)?;
+    db.set_prepared_statement_cache_capacity(64);
     // Closing would otherwise fold a stranger's log into their file.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let is_new = is_blank(&db)?;
+    let found = version(&db)?;
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")?;
-    if is_new {
+    if found == 0 {
         // An empty file that was there already may be open to others.
         #[cfg(unix)]
         fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         use_log(&db)?;
+    }
+    if found < MIGRATIONS.len() {
         let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if is_blank(&setup)? {
-            setup.execute_batch(TABLES)?;
-            setup.pragma_update(None, "application_id", APPLICATION_ID)?;
-            setup.pragma_update(None, "user_version", VERSION)?;
+        for migration in &MIGRATIONS[version(&setup)?..] {
+            setup.execute_batch(migration)?;
         }
+        setup.pragma_update(None, "application_id", APPLICATION_ID)?;
+        setup.pragma_update(None, "user_version", VERSION)?;
         setup.commit()?;
     }
     Ok((db, path))
@@ -92,13 +121,13 @@ pub fn private() -> OpenOptions {
     options
 }
 
-/// Fails unless the file is blank or a store of this version.
-fn is_blank(db: &Connection) -> Attempt<bool> {
+/// 0 for a blank file. Fails unless it is that, or a store that this release can read.
+fn version(db: &Connection) -> Attempt<usize> {
     let marks = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
     match db.query_row(marks, [], |row| <(i32, i32, i64)>::try_from(row))? {
-        (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, VERSION, _) => Ok(false),
+        (0, 0, 0) => Ok(0),
+        (APPLICATION_ID, found @ 1..=VERSION, _) => Ok(found.try_into()?),
         (APPLICATION_ID, found, _) => Err(format!(
             "it is a store of version {found}, and this release of Amphi reads version {VERSION}"
         )

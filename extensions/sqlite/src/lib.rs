@@ -19,7 +19,9 @@ mod database;
 mod documents;
 mod file;
 mod journal;
+mod listing;
 mod owners;
+mod row;
 mod runs;
 mod session_cache;
 mod session_locks;
@@ -30,7 +32,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use amphi_core::{Error, ErrorKind, Result};
-pub use amphi_store::{RunInfo, Status};
+pub use amphi_store::{RunFilter, RunInfo, Status};
 
 use crate::database::Database;
 pub use crate::journal::Hold;
@@ -61,6 +63,8 @@ impl Store {
     pub fn path(&self) -> &Path {
         &self.0.path
     }
+
+    amphi_store::store_methods!();
 }
 
 impl fmt::Debug for Store {
@@ -76,9 +80,4 @@ fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
-}
-
-/// The time in milliseconds, as SQLite holds numbers.
-fn now() -> i64 {
-    amphi_core::platform::unix_millis().cast_signed()
 }

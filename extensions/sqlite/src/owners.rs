@@ -7,9 +7,11 @@ use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use amphi_core::RunId;
+
+use crate::row::Row;
 
 pub const SUFFIX: &str = "-owners";
 
@@ -28,7 +30,21 @@ impl Owners {
         Self { folder, name, lock: OnceLock::new(), claims: Mutex::default() }
     }
 
-    pub fn claims(&self) -> MutexGuard<'_, HashSet<String>> {
+    pub fn new_claim(self: &Arc<Self>) -> Token {
+        let name = RunId::random().to_string();
+        self.claims().insert(name.clone());
+        Token { name, owners: self.clone() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn owns(&self, run: &Row) -> bool {
+        run.owner.as_ref() == Some(&self.name)
+    }
+
+    fn claims(&self) -> MutexGuard<'_, HashSet<String>> {
         self.claims.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -50,12 +66,24 @@ impl Owners {
         Ok(&self.name)
     }
 
-    pub fn is_alive(&self, owner: Option<String>, claim: Option<String>) -> io::Result<bool> {
-        match owner.zip(claim) {
-            Some((owner, claim)) if owner == self.name => Ok(self.claims().contains(&claim)),
+    pub fn is_alive(&self, run: &Row) -> io::Result<bool> {
+        match run.owner.as_ref().zip(run.claim.as_ref()) {
+            Some((_, claim)) if self.owns(run) => Ok(self.claims().contains(claim)),
             Some((owner, _)) => is_locked(&self.folder.join(owner)),
             None => Ok(false),
         }
+    }
+}
+
+/// The name of one claim, which this store counts as alive until it is dropped.
+pub struct Token {
+    pub name: String,
+    owners: Arc<Owners>,
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        self.owners.claims().remove(&self.name);
     }
 }
 

@@ -16,11 +16,20 @@
 pub mod conformance;
 mod contract;
 mod documents;
+mod follow;
 mod memory;
 mod memory_documents;
+mod methods;
 mod runs;
+mod state;
+mod watchers;
 
-pub use contract::Store;
+pub use contract::{Change, Due, Store, Taken};
 pub use documents::{Document, DocumentStore};
+pub use follow::{follow, outcome};
 pub use memory::{MemoryClaim, MemoryJournal};
 pub use runs::{RunFilter, RunInfo, Status};
+pub use state::{Phase, RunState};
+pub use watchers::{Changes, NewsFeed, Watchers};
+#[doc(hidden)]
+pub use {amphi_core as core, futures_util};

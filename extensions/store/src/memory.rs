@@ -1,82 +1,76 @@
 //! A store in memory.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use amphi_core::journal::{Ending, Entries, Entry, Stage, StepKind};
-use amphi_core::platform::unix_millis;
+use amphi_core::journal::{Ending, Entries, Entry, News, Signal};
+use amphi_core::platform::clock_millis;
 use amphi_core::session::SessionLock;
 use amphi_core::{
     Claim, Error, ErrorKind, Journal, MemoryStore, Resolution, Result, RunId, Session,
     SessionStore, StepPath, Wait,
 };
 
-use crate::contract::Store;
+use crate::contract::{Change, Due, Store, Taken};
 use crate::memory_documents::Documents;
-use crate::runs::{RunFilter, RunInfo, Status};
+use crate::runs::{RunFilter, RunInfo};
+use crate::state::RunState;
+use crate::watchers::{Changes, NewsFeed, Watchers};
 
 /// Runs, sessions and documents that last as long as the process. Clones share them.
 #[derive(Clone, Default)]
 pub struct MemoryJournal {
     runs: Arc<Mutex<Runs>>,
     sessions: MemoryStore,
+    watchers: Watchers,
     pub(crate) documents: Arc<Mutex<Documents>>,
 }
 
 #[derive(Default)]
 struct Runs {
     by_id: HashMap<RunId, MemoryRun>,
-    count: u64,
+    claims: u64,
 }
 
 #[derive(Default)]
 struct MemoryRun {
     number: u64,
     entries: Entries,
-    is_owned: bool,
-    /// `None` if the last attempt that wrote anything did not end.
-    ending: Option<Ending>,
+    /// The number of the claim that has it.
+    claim: Option<u64>,
+    state: RunState,
     started_ms: u64,
     updated_ms: u64,
 }
 
 impl MemoryRun {
-    /// A step can end without the answer that it waited for, as when a guard now refuses it.
     fn waits(&self) -> Vec<Wait> {
-        let is_over = matches!(self.ending, Some(Ending::Done(_) | Ending::Cancelled(_)));
         let (mut waits, mut ended) = (Vec::new(), None::<&StepPath>);
-        for (path, entry) in self.entries.iter().filter(|_| !is_over) {
-            if ended.is_some_and(|outer| path.segments().starts_with(outer.segments())) {
-                continue;
+        for (path, entry) in self.entries.iter().filter(|_| !self.state.phase.is_final()) {
+            if ended.is_none_or(|outer| !path.is_within(outer)) {
+                ended = entry.closes_inner_waits().then_some(path);
+                waits.extend(entry.wait().cloned());
             }
-            let has_ended = matches!(entry.stage, Stage::Finished(_) | Stage::Abandoned);
-            ended = (has_ended && entry.signature.kind != StepKind::Agent).then_some(path);
-            waits.extend(entry.wait().cloned());
         }
         waits
     }
 
+    fn start(&self) -> Option<&Entry> {
+        self.entries.get(&StepPath::default())
+    }
+
     fn info(&self, id: RunId) -> Option<Result<RunInfo>> {
-        let waits = self.waits();
-        let (status, detail) = match &self.ending {
-            _ if self.is_owned => (Status::Running, None),
-            Some(Ending::Done(answer)) => (Status::Done, Some(answer.clone())),
-            Some(Ending::Failed(error)) => (Status::Failed, Some(error.to_string())),
-            Some(Ending::Cancelled(reason)) => (Status::Cancelled, Some(reason.clone())),
-            Some(Ending::Suspended) if waits.is_empty() => (Status::Ready, None),
-            Some(Ending::Suspended) => (Status::Waiting, None),
-            _ => (Status::Interrupted, None),
-        };
-        let (start, &Self { started_ms, updated_ms, .. }) =
-            (self.entries.get(&StepPath::default())?, self);
-        Some(RunInfo::new(id, start, status).map(|info| RunInfo {
-            detail,
-            waits,
-            started_ms,
-            updated_ms,
-            ..info
-        }))
+        let Self { number, started_ms, updated_ms, .. } = *self;
+        let info = RunInfo::new(
+            id,
+            self.start()?,
+            self.state.clone(),
+            self.waits(),
+            self.claim.is_some(),
+            clock_millis(),
+        );
+        Some(info.map(|info| RunInfo { number, started_ms, updated_ms, ..info }))
     }
 }
 
@@ -90,32 +84,79 @@ impl MemoryJournal {
     /// [resumed](amphi_core::Agent::resume).
     pub fn resolve(&self, wait: &Wait, resolution: impl Into<Resolution>) -> Result<()> {
         let mut runs = self.runs();
-        let run = runs
-            .by_id
-            .get_mut(&wait.run)
-            .filter(|run| run.waits().iter().any(|open| open.id == wait.id));
-        let entry = run.and_then(|run| run.entries.get_mut(&wait.step));
-        entry.ok_or_else(|| Wait::not_open(&wait.id))?.resolve(&wait.id, resolution.into())
+        let run = runs.by_id.get_mut(&wait.run).filter(|run| run.waits().contains(wait));
+        let run = run.ok_or_else(|| Wait::not_open(&wait.id))?;
+        wait.check_in_time(clock_millis())?;
+        let entry = run.entries.get_mut(&wait.step).ok_or_else(|| Wait::not_open(&wait.id))?;
+        entry.resolve(&wait.id, resolution.into())?;
+        self.change(wait.run, run, RunState::got_input);
+        Ok(())
     }
 
     fn runs(&self) -> MutexGuard<'_, Runs> {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn change(
+        &self,
+        id: RunId,
+        run: &mut MemoryRun,
+        change: impl FnOnce(&mut RunState, u64),
+    ) -> bool {
+        let before = run.state.clone();
+        change(&mut run.state, clock_millis());
+        if run.state != before {
+            run.updated_ms = clock_millis();
+        }
+        self.watchers.tell(id, run.state.news());
+        self.watchers.changed(Some(id));
+        run.state != before
+    }
+
+    fn take(&self, Runs { by_id, claims }: &mut Runs, id: RunId) -> Result<(MemoryClaim, Entries)> {
+        *claims += 1;
+        let new =
+            || MemoryRun { number: *claims, started_ms: clock_millis(), ..MemoryRun::default() };
+        let run = by_id.entry(id).or_insert_with(new);
+        if run.claim.is_some() {
+            return Err(Error::new(ErrorKind::Conflict, format!("run {id} is under way")));
+        }
+        run.claim = Some(*claims);
+        run.state.claimed();
+        let news = self.watchers.listen(id);
+        self.watchers.tell(id, run.state.news());
+        Ok((MemoryClaim { journal: self.clone(), id, number: *claims, news }, run.entries.clone()))
+    }
+
+    /// False unless the run has this claim, or with `None` any.
+    fn free(&self, id: RunId, claim: Option<u64>, change: impl FnOnce(&mut RunState, u64)) -> bool {
+        let runs = &mut self.runs().by_id;
+        let Some(run) = runs.get_mut(&id).filter(|run| claim.is_none() || run.claim == claim)
+        else {
+            return false;
+        };
+        run.claim = None;
+        self.change(id, run, change);
+        if run.entries.is_empty() {
+            runs.remove(&id);
+        }
+        true
+    }
+}
+
+fn interrupt(state: &mut RunState, now_ms: u64) {
+    state.ended(&Ending::Interrupted, now_ms);
+}
+
+fn lost(id: RunId) -> Error {
+    Error::new(ErrorKind::Journal, format!("this worker no longer owns run {id}"))
 }
 
 impl Journal for MemoryJournal {
     type Claim = MemoryClaim;
 
     async fn claim(&self, id: RunId) -> Result<(MemoryClaim, Entries)> {
-        let Runs { by_id, count } = &mut *self.runs();
-        *count += 1;
-        let new =
-            || MemoryRun { number: *count, started_ms: unix_millis(), ..MemoryRun::default() };
-        let run = by_id.entry(id).or_insert_with(new);
-        if std::mem::replace(&mut run.is_owned, true) {
-            return Err(Error::new(ErrorKind::Conflict, format!("run {id} is under way")));
-        }
-        Ok((MemoryClaim { journal: self.clone(), id, is_held: true.into() }, run.entries.clone()))
+        self.take(&mut self.runs(), id)
     }
 }
 
@@ -123,43 +164,33 @@ impl Journal for MemoryJournal {
 pub struct MemoryClaim {
     journal: MemoryJournal,
     id: RunId,
-    is_held: AtomicBool,
-}
-
-impl MemoryClaim {
-    fn free(&self, ending: Ending) {
-        let runs = &mut self.journal.runs().by_id;
-        let Some(run) = runs.get_mut(&self.id).filter(|_| self.is_held.swap(false, Relaxed)) else {
-            return;
-        };
-        run.is_owned = false;
-        if run.entries.is_empty() {
-            runs.remove(&self.id);
-        } else if !matches!(ending, Ending::Interrupted) {
-            (run.ending, run.updated_ms) = (Some(ending), unix_millis());
-        }
-    }
+    number: u64,
+    news: NewsFeed,
 }
 
 impl Claim for MemoryClaim {
     async fn record(&self, path: StepPath, entry: Entry) -> Result<()> {
         let mut runs = self.journal.runs();
-        let run = runs.by_id.get_mut(&self.id).filter(|_| self.is_held.load(Relaxed));
-        let run = run.ok_or_else(|| Error::other("the run has been freed"))?;
-        (run.ending, run.updated_ms) = (None, unix_millis());
+        let run = runs.by_id.get_mut(&self.id).filter(|run| run.claim == Some(self.number));
+        let run = run.ok_or_else(|| lost(self.id))?;
+        run.state.written();
+        run.updated_ms = clock_millis();
         run.entries.insert(path, entry);
         Ok(())
     }
 
     async fn release(&self, ending: Ending) -> Result<()> {
-        self.free(ending);
-        Ok(())
+        self.journal.release_run(self, Box::new(move |state, now| state.ended(&ending, now))).await
+    }
+
+    async fn news(&self) -> News {
+        self.news.next().await
     }
 }
 
 impl Drop for MemoryClaim {
     fn drop(&mut self) {
-        self.free(Ending::Interrupted);
+        self.journal.free(self.id, Some(self.number), interrupt);
     }
 }
 
@@ -179,12 +210,15 @@ impl SessionStore for MemoryJournal {
 
 impl Store for MemoryJournal {
     async fn list_runs(&self, filter: RunFilter) -> Result<Vec<RunInfo>> {
-        let runs = self.runs();
-        let mut runs: Vec<_> =
-            runs.by_id.iter().filter(|(id, _)| filter.id.is_none_or(|only| only == **id)).collect();
+        let runs = &self.runs().by_id;
+        let mut runs: Vec<_> = match filter.id {
+            Some(id) => Vec::from_iter(runs.get_key_value(&id)),
+            None => runs.iter().collect(),
+        };
         runs.sort_by_key(|(_, run)| run.number);
         let infos = runs.into_iter().filter_map(|(id, run)| run.info(*id));
-        infos.filter(|info| info.as_ref().map_or(true, |info| filter.matches(info))).collect()
+        let matching = infos.filter(|info| info.as_ref().map_or(true, |info| filter.matches(info)));
+        matching.take(filter.limit.unwrap_or(usize::MAX)).collect()
     }
 
     async fn steps_of(&self, run: RunId) -> Result<Entries> {
@@ -197,8 +231,79 @@ impl Store for MemoryJournal {
         self.resolve(&wait, resolution).map(|()| wait)
     }
 
+    async fn add_signal(&self, id: RunId, signal: Signal) -> Result<bool> {
+        let (entry, runs) = (Entry::of_signal(&signal)?, &mut self.runs().by_id);
+        let Some(run) = runs.get_mut(&id).filter(|run| !run.state.phase.is_final()) else {
+            return Ok(false);
+        };
+        run.entries.insert(signal.path, entry);
+        self.change(id, run, RunState::got_input);
+        Ok(true)
+    }
+
+    async fn update_run(&self, id: RunId, change: Change) -> Result<bool> {
+        Ok(self.runs().by_id.get_mut(&id).is_some_and(|run| self.change(id, run, change)))
+    }
+
+    async fn claim_due(
+        &self,
+        agents: &[String],
+        except: &[RunId],
+        most: usize,
+    ) -> Result<Due<MemoryClaim>> {
+        let (runs, now) = (&mut *self.runs(), clock_millis());
+        let free =
+            runs.by_id.iter().filter(|(id, run)| run.claim.is_none() && !except.contains(id));
+        let timed = free.filter_map(|(id, run)| {
+            let agent = agents
+                .iter()
+                .find(|name| run.start().is_some_and(|start| start.signature.name == **name))?;
+            Some((run.state.due_ms?, run.number, *id, agent))
+        });
+        let mut timed: Vec<_> = timed.collect();
+        timed.sort();
+        let (due, later) = timed.split_at(timed.partition_point(|run| run.0 <= now).min(most));
+        let next = later.first().map(|run| Duration::from_millis(run.0.saturating_sub(now)));
+        let take = |&(.., id, agent): &(_, _, RunId, &String)| {
+            let (claim, entries) = self.take(runs, id).ok()?;
+            Some(Taken {
+                id,
+                agent: agent.clone(),
+                state: runs.by_id[&id].state.clone(),
+                claim,
+                entries: Ok(entries),
+            })
+        };
+        Ok(Due { runs: due.iter().filter_map(take).collect(), next })
+    }
+
+    async fn release_run(&self, claim: &MemoryClaim, change: Change) -> Result<()> {
+        self.free(claim.id, Some(claim.number), change).then_some(()).ok_or_else(|| lost(claim.id))
+    }
+
+    async fn evict_run(&self, id: RunId) -> Result<bool> {
+        Ok(self.free(id, None, interrupt))
+    }
+
     async fn remove_run(&self, id: RunId) -> Result<bool> {
         let runs = &mut self.runs().by_id;
-        Ok(runs.get(&id).is_some_and(|run| !run.is_owned) && runs.remove(&id).is_some())
+        self.watchers.changed(Some(id));
+        Ok(runs.get(&id).is_some_and(|run| run.claim.is_none()) && runs.remove(&id).is_some())
+    }
+
+    async fn prune_runs(&self, age: Duration) -> Result<usize> {
+        let is_old = |run: &MemoryRun| {
+            Duration::from_millis(clock_millis().saturating_sub(run.updated_ms)) >= age
+        };
+        let runs = &mut self.runs().by_id;
+        Ok(runs
+            .extract_if(|_, run| {
+                run.claim.is_none() && run.state.phase.is_finished() && is_old(run)
+            })
+            .count())
+    }
+
+    fn changes(&self) -> Changes {
+        self.watchers.subscribe()
     }
 }

@@ -1,20 +1,20 @@
 //! Tests that every [`Store`] must pass. They run real agents on it, and panic at the first fault.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+mod fixtures;
+mod queue;
+
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use amphi_core::journal::Ending;
-use amphi_core::platform::{sleep, timeout};
+use amphi_core::platform::timeout;
 use amphi_core::serde_json::json;
-use amphi_core::testing::{Reply, ScriptedModel};
-use amphi_core::{
-    Agent, Claim, ErrorKind, Message, Need, Resolution, RunId, Session, StepPath, Tool, Wait,
-};
+use amphi_core::{Claim, ErrorKind, Message, Need, Resolution, Session, StepPath, Wait};
 use futures_util::future::{join, select};
 
+use self::fixtures::{info, payer, until};
 use crate::contract::Store;
-use crate::runs::{RunFilter, RunInfo, Status};
+use crate::runs::{RunFilter, Status};
 
 /// Runs the whole suite. `open` gives two handles on a new, empty store, as two processes would
 /// have them. It needs a tokio runtime with timers.
@@ -28,40 +28,7 @@ pub async fn check<S: Store>(open: impl AsyncFn() -> (S, S)) {
     a_session_has_one_holder(open().await).await;
     a_stale_document_is_not_swapped(open().await).await;
     documents_are_listed_by_prefix(open().await).await;
-}
-
-/// An agent whose model pays once and answers, and the count of its payments.
-fn payer(
-    store: &impl Store,
-    tool: impl FnOnce(Tool) -> Tool,
-    stalls: bool,
-) -> (Agent, Arc<AtomicU32>) {
-    let payments = Arc::new(AtomicU32::new(0));
-    let count = payments.clone();
-    let pay = Tool::new("pay", "Pay.", json!({"type": "object"}), move |_, _| {
-        count.fetch_add(1, SeqCst);
-        async move {
-            if stalls {
-                std::future::pending::<()>().await;
-            }
-            Ok("paid")
-        }
-    });
-    let model = ScriptedModel::new([Reply::call("pay", json!({})), "done".into()]);
-    (Agent::new(model).tools(tool(pay.unwrap())).journal(store.clone()), payments)
-}
-
-async fn info(store: &impl Store, id: RunId) -> RunInfo {
-    store.list_runs(RunFilter::id(id)).await.unwrap().pop().expect("the run is listed")
-}
-
-async fn until(what: &str, holds: impl AsyncFn() -> bool) {
-    let waiting = async {
-        while !holds().await {
-            sleep(Duration::from_millis(5)).await;
-        }
-    };
-    timeout(Duration::from_secs(60), waiting).await.unwrap_or_else(|| panic!("never: {what}"));
+    queue::check(open).await;
 }
 
 async fn a_run_has_one_owner((first, second): (impl Store, impl Store)) {
