@@ -74,6 +74,7 @@ mod manual {
         tools: "../docs/tools.md",
         runs: "../docs/runs.md",
         agents: "../docs/agents.md",
+        workflows: "../docs/workflows.md",
         hooks: "../docs/hooks.md",
         approvals: "../docs/approvals.md",
         sessions: "../docs/sessions.md",
@@ -92,6 +93,8 @@ mod manual {
         delegation: "../docs/delegation.md",
         #[cfg(feature = "sqlite")]
         durability: "../docs/durability.md",
+        #[cfg(feature = "sqlite")]
+        workers: "../docs/workers.md",
         #[cfg(feature = "restate")]
         restate: "../docs/restate.md",
         #[cfg(feature = "trace")]

@@ -1,7 +1,7 @@
 //! The `#[tool]` methods of an impl, for `#[toolset]` and `#[agent]` alike.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::{ImplItem, ItemImpl, Type};
 
 use crate::report::Report;
@@ -105,6 +105,13 @@ pub fn tools_function(
     }
 }
 
+/// What a generic tool set of this name is known by.
+pub fn generic_key(name: &Ident, amphi: &Runtime) -> TokenStream {
+    let hash =
+        name.to_string().bytes().fold(0_u64, |hash, byte| hash.wrapping_mul(131) ^ u64::from(byte));
+    glue!(#amphi::glue::Generic<#hash>)
+}
+
 pub fn expand_toolset(attribute: TokenStream, item: TokenStream) -> TokenStream {
     let mut block = match Impl::parse("toolset", item) {
         Ok(block) => block,
@@ -122,17 +129,19 @@ pub fn expand_toolset(attribute: TokenStream, item: TokenStream) -> TokenStream 
     let header = block.header(glue!(#amphi::glue::Toolset));
     let function = tools_function(glue!(#amphi::glue::Shared), &[], &tools, &[], &amphi);
     let names = tools.iter().map(|Tool { conditions, name, .. }| quote!(#(#conditions)* #name));
+    let key = match block.item.generics.params.is_empty() {
+        true => block.item.self_ty.to_token_stream(),
+        false => generic_key(&block.name, &amphi),
+    };
     let members = tools.iter().map(|Tool { conditions, args, .. }| {
         glue! {
             #(#conditions)*
             #[diagnostic::do_not_recommend]
-            impl<__A: #amphi::glue::Holds<__Key>> #amphi::glue::ToolOf<__A> for #args {}
+            impl<__A: #amphi::glue::Holds<#key>> #amphi::glue::ToolOf<__A> for #args {}
         }
     });
     let toolset = glue! {
-        pub struct __Key;
         #header {
-            type Key = __Key;
             const NAMES: &'static [&'static str] = &[#(#names),*];
             #function
         }

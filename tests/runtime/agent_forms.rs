@@ -41,7 +41,7 @@ struct Shop<T> {
     labels: Labels<T>,
 }
 
-#[agent(tools(add), toolsets(stock: Stock, labels: Labels<T>), free_in_fallback(LabelsLabel))]
+#[agent(tools(add), toolsets(stock: Arc<Stock>, labels: Labels<T>), free_in_fallback(LabelsLabel))]
 impl<T: ToString + Send + Sync + 'static> Shop<T> {
     /// Say how the stock stands.
     #[think(tools(StockCount, add))]
@@ -81,7 +81,7 @@ async fn summarise<A: amphi::Definition>(flow: &mut Flow<A>) -> Result<String> {
 
 struct Counter(Arc<Stock>);
 
-#[agent(toolsets(0: Arc<Stock>), input = u32)]
+#[agent(toolsets(0: Stock), input = u32)]
 impl Counter {
     fn llm(&self) -> u32 {
         1

@@ -7,7 +7,7 @@ use amphi::{Action, Guard, RunContext, Verdict};
 use crate::common::*;
 
 /// What a guard sees of a call with this text as its arguments.
-async fn seen(tools: ToolSet, arguments: &str) -> Result<Value, String> {
+pub async fn seen(tools: ToolSet, arguments: &str) -> Result<Value, String> {
     struct Watch(Trail);
     impl Guard for Watch {
         async fn check(&self, _: &RunContext, action: &Action) -> Result<Verdict> {
@@ -79,7 +79,7 @@ async fn a_flattened_struct_gives_its_fields_as_arguments() {
         (json!({"shop": "a", "words": "tea", "by": "date", "limt": 1}), "`limt`: unknown property"),
         (
             json!({"shop": "a", "words": "tea", "by": "date", "descending": true}),
-            "`descending`: unknown",
+            "`descending`: belongs to a form",
         ),
         (json!({"shop": "a", "by": "date"}), "`words`: is required"),
         (json!({"shop": "a", "words": "all", "by": "date"}), "approv"),
@@ -328,4 +328,106 @@ async fn numbers_are_equal_at_any_depth_and_an_old_reference_stands_alone() {
         let schema = json!({"$schema": draft, "type": "object", "properties": {"x": x}, "definitions": {"any": {}}});
         assert_eq!(call(tool(schema), json!({"x": 2})).await.is_ok(), is_valid);
     }
+}
+
+#[tokio::test]
+async fn a_typed_call_leaves_out_nothing_but_the_none_of_a_double_option() {
+    #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+    #[serde(from = "Option<Option<String>>", into = "Option<Option<String>>")]
+    enum Change {
+        Keep,
+        Set(Option<String>),
+    }
+    impl From<Option<Option<String>>> for Change {
+        fn from(given: Option<Option<String>>) -> Self {
+            given.map_or(Self::Keep, Self::Set)
+        }
+    }
+    impl From<Change> for Option<Option<String>> {
+        fn from(change: Change) -> Self {
+            if let Change::Set(text) = change { Some(text) } else { None }
+        }
+    }
+    /// Edit.
+    #[tool]
+    fn edit(email: Change, #[arg(default = Some(Some(3)))] age: Option<Option<u8>>) -> String {
+        format!("{email:?} {age:?}")
+    }
+    let written =
+        serde_json::to_value(edit { email: Change::Set(Some("a".into())), age: None }).unwrap();
+    assert_eq!(call(tools![edit], written).await.unwrap(), r#"Set(Some("a")) None"#);
+}
+
+#[tokio::test]
+async fn a_huge_integer_keeps_its_digits_beside_a_repair_and_cannot_round_into_its_range() {
+    /// Send.
+    #[tool]
+    fn send(
+        #[arg(range = ..=100_000_000_000_000_000_000)] wei: u128,
+        more: Vec<(u8, u128)>,
+    ) -> String {
+        format!("{wei} {more:?}")
+    }
+    let agent = Agent::new(silent()).tools(tools![send]);
+    let send = |text: &str| {
+        agent.call(ToolCall { arguments: text.into(), ..ToolCall::new("send", json!({})) })
+    };
+    let sent =
+        send(r#"{"wei": 20000000000000000001, "more": [["2", 20000000000000000003]]}"#).await;
+    assert_eq!(sent.unwrap().to_string(), "20000000000000000001 [(2, 20000000000000000003)]");
+    assert_has(
+        send(r#"{"wei": 100000000000000008000, "more": []}"#).await.unwrap_err(),
+        "must be at most",
+    );
+}
+
+#[tokio::test]
+async fn guards_see_a_flattened_struct_s_defaults() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Removal {
+        #[serde(default = "yes")]
+        recursive: bool,
+    }
+    fn yes() -> bool {
+        true
+    }
+    /// Remove.
+    #[tool]
+    fn remove(#[arg(flatten)] removal: Removal) -> bool {
+        removal.recursive
+    }
+    assert_eq!(seen(tools![remove], "{}").await.unwrap(), json!({"recursive": true}));
+}
+
+#[test]
+fn a_list_that_skips_what_it_cannot_read_has_a_schema() {
+    #[derive(JsonSchema)]
+    struct Lenient(Vec<Patch>);
+    impl<'de> Deserialize<'de> for Lenient {
+        fn deserialize<D: serde::Deserializer<'de>>(list: D) -> Result<Self, D::Error> {
+            list.deserialize_seq(Self(Vec::new()))
+        }
+    }
+    impl<'de> serde::de::Visitor<'de> for Lenient {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a list")
+        }
+
+        fn visit_seq<A: serde::de::SeqAccess<'de>>(
+            mut self,
+            mut items: A,
+        ) -> Result<Self, A::Error> {
+            self.0
+                .extend(std::iter::from_fn(|| items.next_element::<Patch>().transpose()).flatten());
+            Ok(self)
+        }
+    }
+    /// Count.
+    #[tool]
+    fn count(list: Lenient) -> usize {
+        list.0.len()
+    }
+    assert_eq!(input_schema(tools![count])["properties"]["list"]["type"], "array");
 }

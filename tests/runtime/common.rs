@@ -152,6 +152,20 @@ pub async fn drop_at<A: amphi::Definition>(run: amphi::Run<A>, at: &str) -> Even
     last.recv().await.unwrap()
 }
 
+/// Declares a workflow without a model, of these tools and this body.
+macro_rules! workflow {
+    ($name:ident($($tool:ident),*) -> $output:ty, |$flow:ident| $body:block) => {
+        struct $name;
+        #[agent(tools($($tool),*))]
+        impl $name {
+            async fn on_workflow(&self, $flow: &mut Flow<Self>) -> Result<$output> $body
+        }
+    };
+}
+pub(crate) use workflow;
+
+pub const HOUR: std::time::Duration = std::time::Duration::from_secs(3600);
+
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }

@@ -108,3 +108,14 @@ async fn it_ends_a_think_unit_and_never_the_code_around_it() {
         21
     );
 }
+
+#[tokio::test]
+async fn a_message_that_came_meanwhile_earns_another_turn() {
+    let run = Agent::new(ScriptedModel::new([filing("a"), "Withdrawn.".into()]))
+        .tools(tools![file])
+        .run("go");
+    let handle = run.handle();
+    let run = run
+        .on_event(move |event| _ = (kind(event) == "tool_started").then(|| handle.send("Wait!")));
+    assert_eq!(run.await.unwrap().output, "Withdrawn.");
+}

@@ -1,11 +1,13 @@
 //! The runtime and the macros, through the public API, against a scripted model.
 
 mod agent_forms;
+mod aliases;
 mod approvals;
 mod arguments;
 mod common;
 mod compaction;
 mod composition;
+mod deadlines;
 mod design;
 mod early_start;
 mod ending_tools;
@@ -15,6 +17,7 @@ mod evidence;
 #[cfg(feature = "ollama")]
 mod evidence_live;
 mod evidence_texts;
+mod fan_out;
 mod growth;
 mod hook_forms;
 mod hooks;
@@ -22,10 +25,12 @@ mod journal;
 mod messages;
 mod recovery;
 mod resuming;
+mod retries;
 mod schema_suite;
 mod schemas;
 mod session_safety;
 mod sessions;
+mod signals;
 mod steering;
 mod stopping;
 mod suspension;

@@ -36,6 +36,42 @@ pub enum Op {
     Timeout(u64, Box<Op>),
     /// A read that fails. The agent recovers it, or else takes over with this script.
     Fail(u32, Option<usize>),
+    /// A sleep of this many milliseconds.
+    Nap(u64),
+    Signal,
+    /// An idempotent effect with a retry policy, which fails the first times.
+    Flaky {
+        id: u32,
+        failures: u32,
+    },
+    /// A statement with a journaled deadline of this many milliseconds.
+    Deadline(u64, Box<Op>),
+    /// Branches, of which this many run at once.
+    Map(usize, Vec<Vec<Op>>),
+    Join(Box<[Op; 2]>),
+}
+
+impl Op {
+    /// This statement, and all those inside it.
+    pub fn all(&self) -> Vec<&Self> {
+        let inner = match self {
+            Self::Timeout(_, inner) | Self::Deadline(_, inner) => vec![&**inner],
+            _ => self.in_branches(),
+        };
+        [self].into_iter().chain(inner.into_iter().flat_map(Self::all)).collect()
+    }
+
+    pub fn in_branches(&self) -> Vec<&Self> {
+        match self {
+            Self::Map(_, branches) => branches.iter().flatten().collect(),
+            Self::Join(both) => both.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn gives_up(&self) -> bool {
+        self.all().iter().any(|op| matches!(op, Self::Fail(_, Some(_))))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +89,10 @@ pub enum Fault {
     Deploy,
     /// Another run uses the session before the next attempt.
     OtherRun,
+    /// A signal reaches the store, whether or not the run waits for one.
+    Signal,
+    /// A worker shuts down.
+    Suspend,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,9 +174,49 @@ impl Generator {
             _ => Op::Fail(self.id(), (self.rng.u8(..4) == 0).then(|| self.script(1))),
         }
     }
+
+    fn wide_op(&mut self, depth: u32) -> Op {
+        match self.rng.u8(..if depth < 2 { 13 } else { 8 }) {
+            0..=3 => self.op(),
+            4 => Op::Nap([3, 40, 8000][self.rng.usize(..3)]),
+            5 | 6 => Op::Signal,
+            7 => Op::Flaky { id: self.id(), failures: self.rng.u32(..4) },
+            8 | 9 => {
+                let limit = [self.rng.u64(..60), 30_000, 100_000][self.rng.usize(..3)];
+                match self.wide_op(depth + 1) {
+                    // Whether the agent then takes over would depend on the clock.
+                    inner if inner.gives_up() => inner,
+                    inner => Op::Deadline(limit, Box::new(inner)),
+                }
+            }
+            10 => Op::Join(Box::new([self.wide_op(depth + 1), self.wide_op(depth + 1)])),
+            _ => {
+                let (most, count) = (self.rng.usize(1..4), self.rng.u8(..4));
+                let branch = |_| (0..self.rng.u8(1..3)).map(|_| self.wide_op(depth + 1)).collect();
+                Op::Map(most, (0..count).map(branch).collect())
+            }
+        }
+    }
 }
 
 impl Case {
+    /// A workflow with branches, signals, deadlines and retries.
+    pub fn generate_wide(seed: u64) -> Self {
+        let Self { features, mut faults, .. } = Self::generate(seed);
+        let mut make = Generator { rng: Rng::with_seed(!seed), last_id: 0, scripts: Vec::new() };
+        let workflow = (0..make.rng.u8(1..4)).map(|_| make.wide_op(0)).collect();
+        let Generator { mut rng, scripts, .. } = make;
+        for _ in 0..rng.u8(..4) {
+            let fault = if rng.bool() { Fault::Signal } else { Fault::Suspend };
+            faults.insert(rng.usize(..=faults.len()), (rng.u32(..25), fault));
+        }
+        Self { seed, workflow, scripts, features, faults }
+    }
+
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.workflow.iter().flat_map(Op::all)
+    }
+
     pub fn generate(seed: u64) -> Self {
         use {Fault::*, Feature::*};
         let mut make = Generator { rng: Rng::with_seed(seed), last_id: 0, scripts: Vec::new() };
@@ -186,6 +266,16 @@ impl Case {
         add(if self.workflow.len() > 1 { self.workflow.len() } else { 0 }, &|case, index| {
             drop(case.workflow.remove(index))
         });
+        for (place, op) in self.workflow.iter().enumerate() {
+            let inner = op.all();
+            add(inner.len() - 1, &|case, index| case.workflow[place] = inner[index + 1].clone());
+            if let Op::Map(most, branches) = op {
+                add(branches.len(), &|case, index| {
+                    let others = [&branches[..index], &branches[index + 1..]].concat();
+                    case.workflow[place] = Op::Map(*most, others);
+                });
+            }
+        }
         for (script, turns) in self.scripts.iter().enumerate() {
             add(turns.len(), &|case, index| drop(case.scripts[script].remove(index)));
             for (turn, calls) in turns.iter().enumerate().filter(|(_, calls)| calls.len() > 1) {

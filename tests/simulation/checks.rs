@@ -19,6 +19,7 @@ pub async fn check(application: &mut Application, outcome: Option<Outcome>) -> R
     no_effect_twice_or_without_leave(&world)?;
     if let Some(outcome) = &outcome {
         no_effect_is_lost(&world, outcome)?;
+        no_signal_is_taken_twice(&world, outcome)?;
         let (counted, made) = (outcome.usage.model_calls, world.facts().model_calls);
         require(counted <= made && outcome.usage.output == counted, || {
             format!("{made} replies, but {:?}", outcome.usage)
@@ -36,22 +37,27 @@ pub async fn check(application: &mut Application, outcome: Option<Outcome>) -> R
 }
 
 fn has_timeouts(case: &Case) -> bool {
-    case.workflow.iter().any(|op| matches!(op, Op::Timeout(..)))
+    case.ops().any(|op| matches!(op, Op::Timeout(..) | Op::Deadline(..)))
 }
 
 fn all_calls(case: &Case) -> Vec<Call> {
-    fn direct(op: &Op) -> Option<Call> {
-        match op {
-            Op::Act(call) => Some(*call),
-            Op::Timeout(_, inner) => direct(inner),
-            _ => None,
-        }
+    case.ops().filter_map(direct).chain(case.scripts.iter().flatten().flatten().copied()).collect()
+}
+
+fn direct(op: &Op) -> Option<Call> {
+    match *op {
+        Op::Act(call) => Some(call),
+        Op::Flaky { id, .. } => Some(Call::Idempotent(id)),
+        _ => None,
     }
-    case.workflow
-        .iter()
-        .filter_map(direct)
-        .chain(case.scripts.iter().flatten().flatten().copied())
-        .collect()
+}
+
+fn no_signal_is_taken_twice(world: &World, outcome: &Outcome) -> Result<(), String> {
+    let numbers = outcome.output.split('<').filter_map(|it| it.split_once('>')?.0.parse().ok());
+    let (mut seen, sent) = (std::collections::HashSet::new(), world.facts().signals);
+    require({ numbers }.all(|number: u32| number <= sent && seen.insert(number)), || {
+        format!("of {sent} signals, the run took {}", outcome.output)
+    })
 }
 
 fn no_effect_twice_or_without_leave(world: &World) -> Result<(), String> {
@@ -71,15 +77,16 @@ fn no_effect_is_lost(world: &World, outcome: &Outcome) -> Result<(), String> {
     let (case, facts) = (&world.case, world.facts());
     let script = |index: usize| case.scripts[index].concat();
     let mut due = if case.workflow.is_empty() { script(0) } else { Vec::new() };
-    for op in case.workflow.iter().take_while(|op| !matches!(op, Op::Fail(_, Some(_)))) {
+    let mut ops: Vec<_> = case.workflow.iter().take_while(|op| !op.gives_up()).collect();
+    while let Some(op) = ops.pop() {
         match op {
-            Op::Act(call) => due.push(*call),
             Op::ActAll(ids) => due.extend(ids.iter().copied().map(Call::Effect)),
             Op::EnterAgent(index) => due.extend(script(*index)),
-            _ => {}
+            _ => due.extend(direct(op)),
         }
+        ops.extend(op.in_branches());
     }
-    let gives_up = case.workflow.iter().any(|op| matches!(op, Op::Fail(_, Some(_))));
+    let gives_up = case.workflow.iter().any(Op::gives_up);
     require(outcome.took_over == gives_up, || format!("took over: {}", outcome.took_over))?;
     while let Some(call) = due.pop() {
         match call {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
+use amphi::platform::clock_millis;
 use amphi::prelude::*;
 use amphi::store::Store;
 use amphi::{ErrorKind, Mode, Need, Resolution, Result};
@@ -15,10 +16,9 @@ use tokio::time::{sleep, timeout};
 use crate::case::{Case, Fault, Feature};
 use crate::checks;
 use crate::program::{agent, decide};
-use crate::world::{Process, World};
+use crate::world::{Process, RUN, World};
 
 pub const SESSION: &str = "s";
-const RUN: &str = "the run";
 const MOST_ATTEMPTS: usize = 200;
 
 /// The application that starts the run, and resumes it until it is over.
@@ -153,6 +153,8 @@ impl Application {
                 Fault::StoreError { is_stored } => world.facts().fails_next_write = Some(is_stored),
                 Fault::Deploy => self.deploy += 1,
                 Fault::OtherRun => self.is_other_run_due = true,
+                Fault::Signal => world.send_signal().now_or_never().unwrap(),
+                Fault::Suspend => handle.suspend(),
             }
             Poll::Pending
         });
@@ -186,7 +188,7 @@ impl Application {
         }
     }
 
-    /// People answer at least one wait, and not always all.
+    /// People answer some of the waits. Time passes between attempts anyway.
     async fn answer_waits(&self) {
         let world = &self.world;
         for (index, wait) in world.store.open_waits().await.unwrap().into_iter().enumerate() {
@@ -195,6 +197,13 @@ impl Application {
             };
             let resolution = match &wait.need {
                 _ if index > 0 && world.random(2) == 0 => continue,
+                _ if wait.check_in_time(clock_millis()).is_err() => continue,
+                Need::Time => continue,
+                _ if wait.due_ms.is_some() && world.random(3) == 0 => continue,
+                Need::Signal { .. } => {
+                    world.send_signal().await;
+                    continue;
+                }
                 Need::Approval(request) => decide(world, request).into(),
                 Need::Outcome { arguments, .. } if has_happened(arguments["id"].as_u64()) => {
                     Resolution::Succeeded("done".into())

@@ -32,10 +32,19 @@ fn shrink(case: Case, finding: String) -> (Case, String) {
 
 #[test]
 fn the_invariants_hold_whatever_happens() {
+    explore(Case::generate);
+}
+
+#[test]
+fn they_hold_with_branches_signals_deadlines_and_retries() {
+    explore(Case::generate_wide);
+}
+
+fn explore(generate: fn(u64) -> Case) {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let first_failure = |offset| {
         let mut own = seeds().skip(offset).step_by(threads);
-        own.find_map(|seed| Some((seed, driver::run(&Case::generate(seed)).err()?)))
+        own.find_map(|seed| Some((seed, driver::run(&generate(seed)).err()?)))
     };
     let failure = std::thread::scope(|scope| {
         let workers: Vec<_> =
@@ -43,7 +52,7 @@ fn the_invariants_hold_whatever_happens() {
         workers.into_iter().filter_map(|worker| worker.join().unwrap()).min()
     });
     if let Some((seed, finding)) = failure {
-        let (case, finding) = shrink(Case::generate(seed), finding);
+        let (case, finding) = shrink(generate(seed), finding);
         panic!("seed {seed} fails. At its smallest:\n{case:?}\n{finding}");
     }
 }

@@ -1,5 +1,6 @@
 //! The agents that carry out a case, with their tools and their model.
 
+use std::slice::from_ref;
 use std::time::Duration;
 
 use amphi::prelude::*;
@@ -37,6 +38,19 @@ async fn effect(id: u32, cx: &ToolContext) -> Result<String> {
 /// Change something under a key.
 #[tool(idempotent, timeout = "10s")]
 async fn keyed(id: u32, cx: &ToolContext) -> Result<String> {
+    take_effect(id, cx).await
+}
+
+/// Change something that is often busy.
+#[tool(idempotent, retry = 3, backoff = "2s")]
+async fn flaky(id: u32, failures: u32, cx: &ToolContext) -> Result<String> {
+    let process = process(cx);
+    process.travel().await?;
+    if *process.world.facts().reads.entry(id).and_modify(|tries| *tries += 1).or_insert(1)
+        <= failures
+    {
+        return Err(Error::other("busy"));
+    }
     take_effect(id, cx).await
 }
 
@@ -98,23 +112,27 @@ impl Call {
 
 pub struct Program(Vec<Op>);
 
-#[agent(tools(effect, keyed, gated, read, level, nested), max_consecutive_fallbacks = 100)]
+#[agent(tools(effect, keyed, gated, read, level, nested, flaky), max_consecutive_fallbacks = 100)]
 impl Program {
     async fn on_agent(&self, cx: &mut Think<Self>) -> Result<String> {
         cx.think(Unit::new("")).await
     }
 
     async fn on_workflow(&self, flow: &mut Flow<Self>) -> Result<String> {
-        let mut results = Vec::new();
-        for op in &self.0 {
-            results.push(match perform(flow, op).await {
-                Err(error) if error.kind() == ErrorKind::Denied => "denied".into(),
-                Err(_) if matches!(op, Op::Act(Call::Nested { .. })) => "failed".into(),
-                result => result?,
-            });
-        }
-        Ok(format!("answer: {}", results.join(", ")))
+        Ok(format!("answer: {}", perform_all(flow, &self.0).await?))
     }
+}
+
+async fn perform_all(flow: &mut Flow<Program>, ops: &[Op]) -> Result<String> {
+    let mut results = Vec::new();
+    for op in ops {
+        results.push(match perform(flow, op).await {
+            Err(error) if error.kind() == ErrorKind::Denied => "denied".into(),
+            Err(_) if matches!(op, Op::Act(Call::Nested { .. })) => "failed".into(),
+            result => result?,
+        });
+    }
+    Ok(results.join(", "))
 }
 
 fn perform<'a>(flow: &'a mut Flow<Program>, op: &'a Op) -> BoxFuture<'a, Result<String>> {
@@ -146,6 +164,29 @@ fn perform<'a>(flow: &'a mut Flow<Program>, op: &'a Op) -> BoxFuture<'a, Result<
                     .unwrap_or(Ok("late".into()))
             }
             Op::Fail(id, _) => Ok(flow.act(level { id }).await?.to_string()),
+            Op::Nap(millis) => {
+                flow.sleep(Duration::from_millis(millis)).await.map(|()| "up".into())
+            }
+            Op::Signal => Ok(format!("<{}>", flow.signal::<u32>("count").await?)),
+            Op::Flaky { id, failures } => flow.act(flaky { id, failures }).await,
+            Op::Deadline(millis, ref inner) => {
+                let work =
+                    async |flow: &mut Flow<Program>| perform_all(flow, from_ref(inner)).await;
+                match flow.timeout(Duration::from_millis(millis), work).await {
+                    Err(error) if error.kind() == ErrorKind::OutcomeUnknown => Ok("cut".into()),
+                    ended => Ok(ended?.unwrap_or("late".into())),
+                }
+            }
+            Op::Map(most, ref branches) => Ok(flow
+                .map(branches, most, async |flow, ops| perform_all(flow, ops).await)
+                .await?
+                .join(" | ")),
+            Op::Join(ref both) => {
+                let branch = |op| {
+                    async move |flow: &mut Flow<Program>| perform_all(flow, from_ref(op)).await
+                };
+                Ok(format!("{:?}", flow.join((branch(&both[0]), branch(&both[1]))).await?))
+            }
         }
     };
     work.boxed()
@@ -172,7 +213,7 @@ fn reply(world: &World, request: &Request) -> Response {
     };
     let takeover = |text: &str| {
         let id = number_after(text, "gauge ")?;
-        world.case.workflow.iter().find_map(|op| {
+        world.case.ops().find_map(|op| {
             if let Op::Fail(failed, script) = op {
                 script.filter(|_| *failed as usize == id)
             } else {

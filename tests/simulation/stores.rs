@@ -1,6 +1,6 @@
 //! The world's store as one process reaches it: slowly, and not always.
 
-use amphi::journal::{Ending, Entries, Entry};
+use amphi::journal::{Ending, Entries, Entry, News};
 use amphi::session::SessionLock;
 use amphi::store::MemoryClaim;
 use amphi::{Claim, Error, Journal, Result, RunId, Session, SessionStore, StepPath};
@@ -43,6 +43,10 @@ impl Claim for SlowClaim {
 
     async fn release(&self, ending: Ending) -> Result<()> {
         self.0.write("releases".into(), self.1.release(ending)).await
+    }
+
+    async fn news(&self) -> News {
+        self.1.news().await
     }
 }
 

@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use amphi::store::Store;
 use amphi::{Error, MemoryJournal, Result};
 use fastrand::Rng;
 
 use crate::case::Case;
+
+pub const RUN: &str = "the run";
 
 pub struct World {
     pub case: Case,
@@ -25,6 +28,8 @@ pub struct Facts {
     pub effects: BTreeMap<u32, Vec<String>>,
     pub reads: BTreeMap<u32, u32>,
     pub approved: BTreeSet<u32>,
+    /// How many signals the store has taken. Each carries its number.
+    pub signals: u32,
     pub model_calls: u64,
     pub fails_next_request: bool,
     pub has_failed_request: bool,
@@ -48,6 +53,14 @@ impl World {
 
     pub fn tell(&self, what: impl Into<String>) {
         self.facts().story.push(what.into());
+    }
+
+    pub async fn send_signal(&self) {
+        let number = self.facts().signals + 1;
+        if self.store.signal_run(RUN.into(), "count", number).await.is_ok() {
+            self.facts().signals = number;
+            self.tell(format!("signal {number} is sent"));
+        }
     }
 
     pub fn random(&self, below: u64) -> u64 {

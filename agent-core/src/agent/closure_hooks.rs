@@ -1,5 +1,7 @@
 //! The builder's methods that make an extension of one closure.
 
+use std::marker::PhantomData;
+
 use super::builder::Agent;
 use super::definition::Definition;
 use crate::engine::RunContext;
@@ -7,7 +9,7 @@ use crate::steps::Extension;
 use crate::values::platform::AsyncCall;
 use crate::values::{MaybeSend, MaybeSync, Request, Response, Result, ToolCall, ToolOutput};
 
-/// What a hook's sync closure returns. One that only looks may return nothing.
+/// What a hook's closure returns. One that only looks may return nothing.
 #[diagnostic::on_unimplemented(
     message = "this hook must return `amphi::Result<{T}>`",
     label = "it returns `{Self}`",
@@ -49,11 +51,12 @@ impl<T> HookResult<T> for <fn() -> ! as Diverges>::Never {
 }
 
 /// An extension of one closure. `HOOK` keeps the impls for different hooks apart.
-struct Closure<F, const HOOK: u8, const IS_ASYNC: bool>(F);
+struct Closure<F, const HOOK: u8>(F);
+struct Async<F, R, const HOOK: u8>(F, PhantomData<fn() -> R>);
 
 macro_rules! extensions {
     ($($number:literal $hook:ident($($arg:ident: &$life:lifetime $($mutable:ident)? [$type:ty]),*) -> $output:ty;)*) => {$(
-        impl<F, R: HookResult<$output>> Extension for Closure<F, $number, false>
+        impl<F, R: HookResult<$output>> Extension for Closure<F, $number>
         where
             F: Fn($(&$($mutable)? $type),*) -> R + MaybeSend + MaybeSync + 'static,
         {
@@ -66,16 +69,16 @@ macro_rules! extensions {
             }
         }
 
-        impl<F> Extension for Closure<F, $number, true>
+        impl<F, R: HookResult<$output> + 'static> Extension for Async<F, R, $number>
         where
-            F: for<$($life),*> AsyncCall<($(&$life $($mutable)? $type),*), Result<$output>> + Clone + MaybeSync + 'static,
+            F: for<$($life),*> AsyncCall<($(&$life $($mutable)? $type),*), R> + Clone + MaybeSync + 'static,
         {
             fn name(&self) -> &str {
                 "closure"
             }
 
             async fn $hook(&self, $($arg: &$($mutable)? $type),*) -> Result<$output> {
-                self.0.clone().start(($($arg),*)).await
+                self.0.clone().start(($($arg),*)).await.into_result()
             }
         }
     )*};
@@ -95,17 +98,17 @@ impl<A: Definition> Agent<A> {
         self,
         hook: impl Fn(&RunContext, &mut Request) -> R + MaybeSend + MaybeSync + 'static,
     ) -> Self {
-        self.extension(Closure::<_, 0, false>(hook))
+        self.extension(Closure::<_, 0>(hook))
     }
 
     /// Like [`before_model`](Self::before_model), for an async closure. Each call runs a clone of it.
-    pub fn before_model_async<F>(self, hook: F) -> Self
+    pub fn before_model_async<F, R: HookResult<Option<Response>> + 'static>(self, hook: F) -> Self
     where
-        F: AsyncFnOnce(&RunContext, &mut Request) -> Result<Option<Response>>,
-        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut Request), Result<Option<Response>>>,
-        F: Clone + MaybeSync + 'static,
+        F: AsyncFn(&RunContext, &mut Request) -> R,
+        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut Request), R>,
+        F: Clone + MaybeSync + 'static, // put what it captures in an `Arc`
     {
-        self.extension(Closure::<_, 0, true>(hook))
+        self.extension(Async::<_, R, 0>(hook, PhantomData))
     }
 
     /// Adds a closure as an extension's [`after_model`](Extension::after_model).
@@ -113,17 +116,17 @@ impl<A: Definition> Agent<A> {
         self,
         hook: impl Fn(&RunContext, &mut Response) -> R + MaybeSend + MaybeSync + 'static,
     ) -> Self {
-        self.extension(Closure::<_, 1, false>(hook))
+        self.extension(Closure::<_, 1>(hook))
     }
 
     /// Like [`after_model`](Self::after_model), for an async closure. Each call runs a clone of it.
-    pub fn after_model_async<F>(self, hook: F) -> Self
+    pub fn after_model_async<F, R: HookResult<()> + 'static>(self, hook: F) -> Self
     where
-        F: AsyncFnOnce(&RunContext, &mut Response) -> Result<()>,
-        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut Response), Result<()>>,
-        F: Clone + MaybeSync + 'static,
+        F: AsyncFn(&RunContext, &mut Response) -> R,
+        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut Response), R>,
+        F: Clone + MaybeSync + 'static, // put what it captures in an `Arc`
     {
-        self.extension(Closure::<_, 1, true>(hook))
+        self.extension(Async::<_, R, 1>(hook, PhantomData))
     }
 
     /// Adds a closure as an extension's [`before_tool`](Extension::before_tool).
@@ -131,17 +134,17 @@ impl<A: Definition> Agent<A> {
         self,
         hook: impl Fn(&RunContext, &mut ToolCall) -> R + MaybeSend + MaybeSync + 'static,
     ) -> Self {
-        self.extension(Closure::<_, 2, false>(hook))
+        self.extension(Closure::<_, 2>(hook))
     }
 
     /// Like [`before_tool`](Self::before_tool), for an async closure. Each call runs a clone of it.
-    pub fn before_tool_async<F>(self, hook: F) -> Self
+    pub fn before_tool_async<F, R: HookResult<Option<ToolOutput>> + 'static>(self, hook: F) -> Self
     where
-        F: AsyncFnOnce(&RunContext, &mut ToolCall) -> Result<Option<ToolOutput>>,
-        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut ToolCall), Result<Option<ToolOutput>>>,
-        F: Clone + MaybeSync + 'static,
+        F: AsyncFn(&RunContext, &mut ToolCall) -> R,
+        F: for<'a, 'b> AsyncCall<(&'a RunContext, &'b mut ToolCall), R>,
+        F: Clone + MaybeSync + 'static, // put what it captures in an `Arc`
     {
-        self.extension(Closure::<_, 2, true>(hook))
+        self.extension(Async::<_, R, 2>(hook, PhantomData))
     }
 
     /// Adds a closure as an extension's [`after_tool`](Extension::after_tool).
@@ -152,19 +155,16 @@ impl<A: Definition> Agent<A> {
         + MaybeSync
         + 'static,
     ) -> Self {
-        self.extension(Closure::<_, 3, false>(hook))
+        self.extension(Closure::<_, 3>(hook))
     }
 
     /// Like [`after_tool`](Self::after_tool), for an async closure. Each call runs a clone of it.
-    pub fn after_tool_async<F>(self, hook: F) -> Self
+    pub fn after_tool_async<F, R: HookResult<()> + 'static>(self, hook: F) -> Self
     where
-        F: AsyncFnOnce(&RunContext, &ToolCall, &mut Result<ToolOutput>) -> Result<()>,
-        F: for<'a, 'b, 'c> AsyncCall<
-                (&'a RunContext, &'b ToolCall, &'c mut Result<ToolOutput>),
-                Result<()>,
-            >,
-        F: Clone + MaybeSync + 'static,
+        F: AsyncFn(&RunContext, &ToolCall, &mut Result<ToolOutput>) -> R,
+        F: for<'a, 'b, 'c> AsyncCall<(&'a RunContext, &'b ToolCall, &'c mut Result<ToolOutput>), R>,
+        F: Clone + MaybeSync + 'static, // put what it captures in an `Arc`
     {
-        self.extension(Closure::<_, 3, true>(hook))
+        self.extension(Async::<_, R, 3>(hook, PhantomData))
     }
 }

@@ -150,7 +150,8 @@ pub struct Round {
 ///     steps.llm(format!("Put this into French: {text}")).await
 /// }
 /// ```
-pub struct Steps<A: Definition> {
+#[rustfmt::skip] // The compiler shows the next line to whoever leaves the parameter out.
+pub struct Steps<A: Definition> { // in an `#[agent]` impl, write `Steps<Self>`
     pub(super) this: Arc<A>,
     pub(super) record: Record<A>,
     /// Ends the workflow. It is `None` outside a workflow, and while a hook method runs.
@@ -181,7 +182,8 @@ pub(super) enum Handover {
 ///     }
 /// }
 /// ```
-pub struct Flow<A: Definition> {
+#[rustfmt::skip] // The compiler shows the next line to whoever leaves the parameter out.
+pub struct Flow<A: Definition> { // in an `#[agent]` impl, write `Flow<Self>`
     pub(super) steps: Steps<A>,
     pub(super) history: Arc<[Message]>,
 }
@@ -200,7 +202,8 @@ pub struct Flow<A: Definition> {
 ///     }
 /// }
 /// ```
-pub struct Think<A: Definition> {
+#[rustfmt::skip] // The compiler shows the next line to whoever leaves the parameter out.
+pub struct Think<A: Definition> { // in an `#[agent]` impl, write `Think<Self>`
     pub(super) steps: Steps<A>,
     pub(super) conversation: Conversation,
     pub(super) recovery: Option<Arc<Recovery>>,

@@ -25,7 +25,7 @@ impl<A: Definition> Flow<A> {
         branch: F,
     ) -> BoxFuture<'a, Result<Vec<T>>>
     where
-        F: AsyncFnOnce(&mut Self, I) -> Result<T> + Clone + 'a,
+        F: AsyncFn(&mut Self, I) -> Result<T> + Clone + 'a,
         F: for<'b> AsyncCall<(&'b mut Self, I), Result<T>>,
         I: MaybeSend + 'a,
         T: MaybeSend + 'a,

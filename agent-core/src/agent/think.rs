@@ -222,6 +222,11 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
         Box::pin(async move {
             let mut endings = endings.into_iter().filter(|_| self.recovery.is_none());
             if let Some(output) = endings.find(|output| (self.take_result)(output)) {
+                if let Some(turn) = next_turn
+                    && has_mail(&self.steps.scope, turn).await
+                {
+                    return After::AskAgain;
+                }
                 conversation.push(Message::assistant(output.to_string()));
                 return After::End;
             }

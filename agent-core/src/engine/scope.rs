@@ -146,7 +146,8 @@ impl Scope {
 
     /// Goes no further if a deadline around this scope has passed.
     pub async fn stop_if_late(&self) {
-        if let Some(deadline) = self.rules.deadlines.iter().find(|deadline| deadline.has_passed()) {
+        let passed = self.rules.deadlines.iter().filter(|deadline| deadline.has_passed());
+        if let Some(deadline) = passed.min_by_key(|deadline| deadline.until_ms) {
             deadline.stop.exit(()).await
         }
     }

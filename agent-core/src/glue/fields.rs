@@ -16,16 +16,20 @@ pub struct Fields<A, B> {
 }
 
 /// An object with one argument, or with none.
-pub struct Field<'a, T>(pub &'static str, pub &'a T);
+pub struct Field<'a, T> {
+    pub name: &'static str,
+    pub value: &'a T,
+    pub has_default: bool,
+}
 
 #[derive(Serialize)]
 pub struct NoFields {}
 
 impl<T: Serialize + ToolArg> Serialize for Field<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // As `null`, the `None` of an `Option<Option<T>>` would be read as `Some(None)`.
-        let is_left_out =
-            T::cleared().is_some_and(|some| discriminant(&some) != discriminant(self.1));
-        serializer.collect_map((!is_left_out).then_some((self.0, self.1)))
+        // An `Option<Option<T>>` with no default reads `null` as `Some(None)`, so its `None` is left out.
+        let some = T::cleared().filter(|_| !self.has_default);
+        let is_left_out = some.is_some_and(|some| discriminant(&some) != discriminant(self.value));
+        serializer.collect_map((!is_left_out).then_some((self.name, self.value)))
     }
 }

@@ -15,7 +15,7 @@ pub use fields::{Field, Fields, NoFields};
 pub use names::{name_in, overlaps, repeats};
 pub use param::{Arguments, Param, ToolArg, param};
 pub use probe::*;
-pub use toolset::{Holds, Shared, Toolset, tools_in};
+pub use toolset::{Generic, Holds, Shared, Toolset, tools_in};
 
 pub use crate::agent::{
     HasAgent, HasDefaultChannel, Named, NeedsNoModel, NoModel, ToolOf, request_human,

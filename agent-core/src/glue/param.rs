@@ -19,14 +19,14 @@ use crate::values::{MaybeSend, Parameter, Parameters, Reader, Result, schema};
 pub trait ToolArg: Sized + 'static {
     fn reader() -> Reader;
     /// `text` gives the value as it was written.
-    fn decode(name: &str, value: &Value, text: Text<'_>) -> Result<Self, String>;
+    fn decode(name: &str, value: &Value, text: Text<'_, '_>) -> Result<Self, String>;
     /// The value of an argument that is left out, where the type has one.
     fn absent() -> Option<Self>;
     /// The `Some(None)` that `null` stands for, in an `Option<Option<T>>`.
     fn cleared() -> Option<Self>;
 }
 
-type Text<'a> = &'a dyn Fn() -> Option<String>;
+type Text<'a, 'json> = &'a dyn Fn() -> Option<&'json str>;
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + MaybeSend + 'static> ToolArg for T {
@@ -34,14 +34,8 @@ impl<T: DeserializeOwned + JsonSchema + MaybeSend + 'static> ToolArg for T {
         Reader::of::<T>()
     }
 
-    fn decode(name: &str, value: &Value, text: Text<'_>) -> Result<Self, String> {
-        // Only the text still has all the digits of a 128-bit integer.
-        let exact = |why| text().and_then(|text| serde_json::from_str(&text).ok()).ok_or(why);
-        value
-            .is_null()
-            .then(Self::cleared)
-            .flatten()
-            .map_or_else(|| schema::decode(name, value).or_else(exact), Ok)
+    fn decode(name: &str, value: &Value, text: Text<'_, '_>) -> Result<Self, String> {
+        schema::decode_written(name, value, text)
     }
 
     fn absent() -> Option<Self> {
@@ -49,6 +43,7 @@ impl<T: DeserializeOwned + JsonSchema + MaybeSend + 'static> ToolArg for T {
     }
 
     fn cleared() -> Option<Self> {
+        schema::inside_option(schema::inside_option(std::any::type_name::<T>())?)?;
         T::deserialize(Absent { within_some: true }).ok()
     }
 }
@@ -88,8 +83,9 @@ type MakeDefault<T> = fn() -> (T, Option<Value>);
 /// One parameter. Only [`param`] needs `T: ToolArg`, so a type without it gives one error.
 pub struct Param<T> {
     described: Parameter,
-    decode: fn(&str, &Value, Text<'_>) -> Result<T, String>,
+    decode: fn(&str, &Value, Text<'_, '_>) -> Result<T, String>,
     absent: fn() -> Option<T>,
+    cleared: fn() -> Option<T>,
     default: Option<MakeDefault<T>>,
 }
 
@@ -103,7 +99,7 @@ pub fn param<T: ToolArg>(name: &'static str, description: &'static str) -> Param
         is_flattened: false,
         keywords: Vec::new(),
     };
-    Param { described, decode: T::decode, absent: T::absent, default: None }
+    Param { described, decode: T::decode, absent: T::absent, cleared: T::cleared, default: None }
 }
 
 impl<T> Param<T> {
@@ -182,17 +178,15 @@ impl Arguments<'_> {
     pub fn take<T>(&mut self, param: &Param<T>) -> Result<T, String> {
         let name = param.described.name;
         if param.described.is_flattened {
-            let share = Value::from(self.parameters.share_of(name, self.value));
-            let field = |key: &String| {
-                Some(format!("{}:{}", Value::from(&**key), schema::field_text(self.text, key)?))
-            };
-            let fields = || share.as_object()?.keys().map(field).collect::<Option<Vec<_>>>();
-            return (param.decode)("", &share, &|| Some(format!("{{{}}}", fields()?.join(","))));
+            return (param.decode)("", &self.parameters.share_of(name, self.value), &|| {
+                Some(self.text)
+            });
         }
         match (self.value.get(name), param.default) {
-            (Some(value), _) => (param.decode)(name, value, &|| {
-                schema::field_text(self.text, name).map(str::to_owned)
-            }),
+            (Some(Value::Null), None) if let Some(cleared) = (param.cleared)() => Ok(cleared),
+            (Some(value), _) => {
+                (param.decode)(name, value, &|| schema::field_text(self.text, name))
+            }
             (None, Some(make)) => {
                 let (value, json) = make();
                 // Guards and approvers must see what the tool will.

@@ -12,8 +12,6 @@ use crate::values::{MaybeSend, MaybeSync, maybe_sync};
     note = "put `#[toolset]` on its impl, and `#[tool]` on the methods"
 )]
 pub trait Toolset: MaybeSend + MaybeSync + Sized + 'static {
-    /// Stands for the impl where its generic parameters cannot be named.
-    type Key;
     const NAMES: &'static [&'static str];
 
     fn tools(this: &Shared<Self>) -> ToolSet;
@@ -21,7 +19,6 @@ pub trait Toolset: MaybeSend + MaybeSync + Sized + 'static {
 
 #[diagnostic::do_not_recommend]
 impl<T: Toolset> Toolset for Arc<T> {
-    type Key = T::Key;
     const NAMES: &'static [&'static str] = T::NAMES;
 
     fn tools(this: &Shared<Self>) -> ToolSet {
@@ -36,8 +33,11 @@ impl<T: Toolset> IntoTools for T {
     }
 }
 
-/// An agent that lists the tool set of this key.
-pub trait Holds<Key> {}
+/// An agent that lists the tool set `T`.
+pub trait Holds<T> {}
+
+/// Stands for a generic tool set, whose parameters its tools' structs cannot name, by a hash of its name.
+pub struct Generic<const NAME: u64>;
 
 /// A value that tools share, wherever it is kept.
 pub struct Shared<T>(Arc<maybe_sync!(Deref<Target = T>)>);

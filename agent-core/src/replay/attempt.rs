@@ -63,22 +63,29 @@ impl Attempt {
         data: Option<DataCopy>,
     ) -> Result<()> {
         self.write_abandoned(|owner| owner != path && path.is_within(owner)).await?;
-        for outer in path.ancestors() {
-            let unwritten = |step: &mut Active| (!step.is_written).then(|| step.signature.clone());
-            if let Some(signature) = self.active(&outer, unwritten).flatten() {
-                self.write(&outer, signature, Stage::Entered, None).await?;
-            }
-        }
+        self.write_outer(path).await?;
         match self.active(path, |step| step.signature.clone()) {
             Some(signature) => self.write(path, signature, stage, data).await,
             None => Ok(()),
         }
     }
 
+    /// Writes the steps around `path` that the journal does not know yet.
+    async fn write_outer(&self, path: &StepPath) -> Result<()> {
+        for outer in path.ancestors() {
+            let unwritten = |step: &mut Active| (!step.is_written).then(|| step.signature.clone());
+            if let Some(signature) = self.active(&outer, unwritten).flatten() {
+                self.write(&outer, signature, Stage::Entered, None).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn write_abandoned(&self, goes_on: impl Fn(&StepPath) -> bool) -> Result<()> {
         let next =
             || lock(&self.steps).abandoned.iter().find(|(.., owner)| goes_on(owner)).cloned();
         while let Some((path, signature, _)) = next() {
+            self.write_outer(&path).await?;
             self.write(&path, signature, Stage::Abandoned, None).await?;
             let steps = &mut *lock(&self.steps);
             steps.abandoned.retain(|(other, ..)| *other != path);

@@ -211,6 +211,8 @@ impl Earlier for Unreached {
             }
             Some(found) => Some(found),
             None if entries.is_empty() || path.is_optional() => None,
+            // The steps that a deadline's work dropped can be written when it has ended, without it.
+            None if signature.kind == StepKind::Timer => None,
             None => (path.ancestors().filter_map(|outer| entries.get_key_value(&outer)))
                 // Format 1 has no entry of its own for a compaction, only those of its requests.
                 .chain(within(&entries, path).filter(|(_, inner)| {

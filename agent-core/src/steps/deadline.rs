@@ -38,7 +38,7 @@ where
         Ok(work(at.clone()).await)
     } else {
         let inside = at.with_rules(|rules| rules.deadlines.push(deadline.clone()));
-        let (timer, work) = (pin!(deadline.reach()), pin!(work(inside)));
+        let (timer, work) = (pin!(time_is_up(&at, &deadline)), pin!(work(inside)));
         let ended = deadline.stop.watch(pin!(until(timer, work))).await.ok().flatten();
         ended.ok_or_else(|| {
             deadline.open_effect().or_else(|| at.run.log()?.earlier().unknown_within(&at.path))
@@ -72,4 +72,14 @@ where
     )
     .await;
     result.map(Some)
+}
+
+/// Returns when this attempt may rule that the work at `at` is late.
+async fn time_is_up(at: &Scope, deadline: &Deadline) {
+    deadline.reach().await;
+    // The store may have had an answer in time, which only a new attempt can read.
+    if at.run.log().is_some_and(|log| log.is_idle(&at.path)) {
+        at.run.root().handle.suspend();
+        std::future::pending().await
+    }
 }

@@ -31,7 +31,7 @@ pub trait Answer: Sized + MaybeSend + 'static {
     #[doc(hidden)]
     fn decode(value: &Value) -> Result<Self, String>;
     #[doc(hidden)]
-    fn from_json(json: &str) -> Option<Self>;
+    fn decode_written(value: &Value, json: Option<&str>) -> Result<Self, String>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -44,8 +44,8 @@ impl<T: DeserializeOwned + JsonSchema + MaybeSend + 'static> Answer for T {
         schema::decode("", value)
     }
 
-    fn from_json(json: &str) -> Option<Self> {
-        serde_json::from_str(json).ok()
+    fn decode_written(value: &Value, json: Option<&str>) -> Result<Self, String> {
+        schema::decode_written("", value, || json)
     }
 }
 
@@ -62,10 +62,8 @@ impl<T: Answer> InferredAnswer for T {}
 
 /// Reads a tool's result as the type that the tool returned.
 pub(crate) fn read_result<T: Answer>(output: &ToolOutput) -> Result<T> {
-    match output {
-        ToolOutput::Json(json) if let Some(value) = T::from_json(json) => Ok(value),
-        _ => T::decode(&output.parse()?).map_err(Error::other),
-    }
+    let json = if let ToolOutput::Json(json) = output { Some(&**json) } else { None };
+    T::decode_written(&output.parse()?, json).map_err(Error::other)
 }
 
 /// The JSON Schema that an answer must match. Its root is always an object.
@@ -231,14 +229,9 @@ impl<T: Answer> Expected<T> {
             Some(format) => {
                 let json = unfenced(text);
                 let (value, is_held) = format.validate(json)?;
-                // Only the text still has all the digits of a 128-bit integer.
-                let exact = || {
-                    T::from_json(if is_held { schema::field_text(json, "value")? } else { json })
-                };
-                cast(|| value.to_string()).map_or_else(
-                    || T::decode(&value).or_else(|why| exact().ok_or_else(|| invalid(why))),
-                    Ok,
-                )
+                let written = if is_held { schema::field_text(json, "value") } else { Some(json) };
+                cast(|| value.to_string())
+                    .map_or_else(|| T::decode_written(&value, written).map_err(invalid), Ok)
             }
             None => Self::from_text(text).ok_or_else(|| invalid("it is not text".into())),
         }

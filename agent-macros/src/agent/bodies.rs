@@ -57,11 +57,6 @@ const NAMED: [(&str, Shape); 5] = [
     ),
 ];
 
-/// Whether the runtime calls a method for its name alone.
-pub fn is_named(method: &Ident) -> bool {
-    NAMED.iter().any(|(name, _)| method == name)
-}
-
 impl Shape {
     /// Reports the first thing about `signature` that does not fit.
     pub fn check(&self, signature: &Signature, report: &mut Report) -> bool {

@@ -1,9 +1,11 @@
 //! The code that an agent's impl adds.
 
+use std::collections::BTreeMap;
+
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Generics, parse_quote};
+use syn::{ImplItem, Type, parse_quote};
 
 use super::bodies::{Method, Sees};
 use super::model::Agent;
@@ -55,26 +57,31 @@ impl Agent {
 
     /// What lets `act` take the tools of the held sets.
     fn holds(&self, amphi: &Runtime) -> TokenStream {
-        let holds = |key: TokenStream, change: &dyn Fn(&mut Generics)| {
-            let (ty, mut generics) = (&self.block.item.self_ty, self.block.item.generics.clone());
-            change(&mut generics);
-            let (generics, _, bounds) = generics.split_for_impl();
-            glue!(impl #generics #amphi::glue::Holds<#key> for #ty #bounds {})
-        };
         if self.has_mistake {
-            return holds(glue!(__Any), &|generics| generics.params.push(parse_quote!(__Any)));
+            let (ty, mut generics) = (&self.block.item.self_ty, self.block.item.generics.clone());
+            generics.params.push(parse_quote!(__Any));
+            let (generics, _, bounds) = generics.split_for_impl();
+            return glue!(impl #generics #amphi::glue::Holds<__Any> for #ty #bounds {});
         }
-        // The `for<'_>` leaves a type that is no tool set to one error, where its tools are taken.
-        let holds_set = |Held { ty, .. }: &Held| {
-            let bound = |generics: &mut Generics| {
-                generics
-                    .make_where_clause()
-                    .predicates
-                    .push(parse_quote!(for<'__deferred> #ty: #amphi::glue::Toolset))
+        let mut keys = BTreeMap::new();
+        for Held { ty, .. } in &self.tools.held {
+            let ty = types::inside(ty, "Arc").unwrap_or(ty);
+            let last = if let Type::Path(path) = types::bare(ty) {
+                path.path.segments.last()
+            } else {
+                None
             };
-            holds(glue!(<#ty as #amphi::glue::Toolset>::Key), &bound)
-        };
-        self.tools.held.iter().map(holds_set).collect()
+            let generic = last
+                .filter(|last| !last.arguments.is_none())
+                .map(|last| methods::generic_key(&last.ident, amphi));
+            let concrete = generic_in(ty.to_token_stream(), &self.block.item.generics)
+                .is_none()
+                .then(|| ty.to_token_stream());
+            keys.extend(generic.into_iter().chain(concrete).map(|key| (key.to_string(), key)));
+        }
+        let headers =
+            keys.into_values().map(|key| self.block.header(glue!(#amphi::glue::Holds<#key>)));
+        quote!(#(#headers {})*)
     }
 
     fn inherent(&self, amphi: &Runtime) -> TokenStream {
@@ -87,6 +94,12 @@ impl Agent {
         });
         let [into_agent, into_workflow] =
             ["into_agent", "into_workflow"].map(|name| Ident::new(name, self.block.name.span()));
+        let is_free = !self
+            .block
+            .item
+            .items
+            .iter()
+            .any(|item| matches!(item, ImplItem::Fn(own) if own.sig.ident == into_workflow));
         glue! {
             #[allow(dead_code)]
             impl #generics #ty #bounds {
@@ -98,6 +111,7 @@ impl Agent {
                 }
 
                 /// Makes the agent, if it needs no model. Its runs share this value.
+                #[cfg(#is_free)]
                 pub fn #into_workflow(self) -> #amphi::Agent<Self> where for<'__deferred> Self: #amphi::glue::NeedsNoModel {
                     #amphi::Agent::from_definition(self, #amphi::glue::NoModel)
                 }

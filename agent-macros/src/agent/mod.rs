@@ -33,12 +33,7 @@ pub fn expand(attribute: TokenStream, item: TokenStream) -> TokenStream {
         request_human: settings.request_human.take(),
     };
     let units = unit::write_bodies(&mut block.item, &tools, &amphi, &mut report);
-    slips::mend(
-        &mut block.item,
-        &tools,
-        |name| units.contains(name) || bodies::is_named(name),
-        &mut report,
-    );
+    slips::report(&mut block.item, &tools);
     let before = report.count();
     let bodies = Bodies::take(&mut block, &mut report);
     if report.count() == before {

@@ -1,48 +1,27 @@
-//! Slips inside an agent's methods, for which the compiler's own errors point the wrong way. Each is
-//! reported, and mended so that the compiler adds nothing.
+//! Typed calls that are written wrongly, for which the compiler's own errors point the wrong way.
+//! Each gives way to an error of ours, so that the compiler adds nothing.
 
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
-use syn::{
-    Expr, ExprMethodCall, FnArg, Ident, ImplItem, ItemImpl, Path, PathArguments, Type, parse_quote,
-};
+use syn::{Expr, ExprMethodCall, Ident, ImplItem, ItemImpl, Path};
 
+use super::model_use::flows;
 use super::tools::Tools;
-use crate::report::Report;
 
-/// `is_called` picks the methods that the runtime calls, or whose body the macro writes.
-pub fn mend(
-    item: &mut ItemImpl,
-    tools: &Tools,
-    is_called: impl Fn(&Ident) -> bool,
-    report: &mut Report,
-) {
+pub fn report(item: &mut ItemImpl, tools: &Tools) {
     for item in &mut item.items {
-        let ImplItem::Fn(method) = item else { continue };
-        if is_called(&method.sig.ident)
-            && let Some(FnArg::Typed(context)) = method.sig.inputs.iter_mut().nth(1)
-            && let Type::Reference(reference) = &mut *context.ty
-            && let Type::Path(ty) = &mut *reference.elem
-            && let Some(last) = ty.path.segments.last_mut()
-            && last.arguments.is_none()
-            && ["Flow", "Think", "Steps"].iter().any(|name| last.ident == name)
-        {
-            report.error(
-                &last.ident,
-                format!("write `{}<Self>`, which tells it the agent's tools and input", last.ident),
-            );
-            last.arguments = PathArguments::AngleBracketed(parse_quote!(<Self>));
+        if let ImplItem::Fn(method) = item {
+            Acts(tools, flows(method)).visit_block_mut(&mut method.block);
         }
-        Acts(tools).visit_block_mut(&mut method.block);
     }
 }
 
-struct Acts<'a>(&'a Tools);
+struct Acts<'a>(&'a Tools, Vec<Ident>);
 
 impl VisitMut for Acts<'_> {
     fn visit_expr_method_call_mut(&mut self, call: &mut ExprMethodCall) {
         visit_mut::visit_expr_method_call_mut(self, call);
-        let is_on_flow = matches!(&*call.receiver, Expr::Path(path) if !path.path.is_ident("self"));
+        let is_on_flow = matches!(&*call.receiver, Expr::Path(path) if self.1.iter().any(|flow| path.path.is_ident(flow)));
         if is_on_flow
             && (call.method == "act" || call.method == "try_act")
             && let Some(argument) = call.args.first_mut()

@@ -48,13 +48,16 @@ impl Param {
     }
 
     fn advice(&self) -> Option<String> {
+        if self.rules.flatten.is_some() {
+            return None;
+        }
         let mentions = |names: &str| {
             types::find(&self.owned, |ty| names.split(' ').any(|name| types::is_named(ty, name)))
                 .is_some()
         };
         if let Some((_, feature)) = FEATURES.iter().find(|(names, _)| mentions(names)) {
             return Some(format!(
-                "turn on schemars' feature `{feature}`, and the `serde` feature of the type's crate"
+                "if it is another crate's, turn on schemars' feature `{feature}`, and that crate's `serde`"
             ));
         }
         let is_plain =

@@ -40,7 +40,8 @@ impl Tool {
                 let first = if rules.flatten.is_some() {
                     glue!(&self.#ident)
                 } else {
-                    glue!(#amphi::glue::Field(#name, &self.#ident))
+                    let has_default = rules.default.is_some();
+ glue!(#amphi::glue::Field { name: #name, value: &self.#ident, has_default: #has_default })
                 };
                 glue!(#amphi::glue::Fields { first: #first, rest: #rest })
             },

@@ -34,6 +34,14 @@ pub enum Batch {
     },
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub input: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<(String, Session)>,
+}
+
 pub struct Launch {
     pub id: RunId,
     pub input: Value,
@@ -88,7 +96,7 @@ impl Attempt {
     pub async fn launch(
         launcher: &Launcher,
         id: RunId,
-        request: &crate::workflow::Request,
+        request: &Request,
         entries: Entries,
         is_cancelled: bool,
     ) -> Result<Self> {

@@ -50,6 +50,6 @@ macro_rules! handlers {
 
 #[allow(unused_parens, reason = "they are the unit pattern of a handler without an input")]
 const _: () = {
-    handlers!(Runs: run(request), status(), resolve(answer), session());
+    handlers!(Runs: run(request), status(), resolve(answer), signal(sent), session());
     handlers!(Sessions: run(request), current(), history());
 };

@@ -8,7 +8,10 @@
 
 mod attempt;
 mod dispatch;
+mod driver;
 mod session;
+mod signals;
+mod status;
 mod workflow;
 
 use std::sync::Arc;
@@ -24,8 +27,8 @@ use tokio::net::{TcpListener, ToSocketAddrs};
 
 use crate::attempt::Launch;
 use crate::session::Sessions;
+pub use crate::status::{Phase, Status};
 use crate::workflow::Runs;
-pub use crate::workflow::{Phase, Status};
 
 /// An agent as two Restate services: the workflow `NAME`, keyed by run, and the virtual object
 /// `NAMESession`, keyed by session.

@@ -8,7 +8,9 @@ use restate_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::workflow::{Phase, Request, Status, is_cancellation};
+use crate::attempt::Request;
+use crate::driver::is_cancellation;
+use crate::status::{Phase, Status};
 
 // The keys of a session's state.
 const SESSION: &str = "session";

@@ -3,30 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use amphi_core::journal::{Entries, Entry};
-use amphi_core::{ErrorKind, Resolution, RunId, Session, Wait};
+use amphi_core::journal::{Entry, Signal};
+use amphi_core::platform::clock_millis;
+use amphi_core::{Resolution, RunId, Session, Wait};
 use restate_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::attempt::{Attempt, Batch, Launcher, Stored};
-
-// The keys of a run's state.
-const STATUS: &str = "status";
-const WAITING: &str = "waiting";
-const SESSION: &str = "session";
-
-/// With the delays below, this rides out an outage of about half an hour.
-const MOST_RETRIES: u32 = 14;
-const LONGEST_DELAY: Duration = Duration::from_secs(300);
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Request {
-    pub input: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub session: Option<(String, Session)>,
-}
+use crate::attempt::{Launcher, Request};
+use crate::driver::{Driver, SESSION, STATUS, WAITING};
+use crate::signals;
+use crate::status::{Phase, Status};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,39 +22,12 @@ pub struct Answer {
     resolution: Resolution,
 }
 
-/// What the `status` handler gives.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Status {
-    /// The id in the run's events and idempotency keys.
-    pub run: RunId,
-    /// Where it stands.
-    pub phase: Phase,
-    /// How many steps the journal has.
-    pub steps: usize,
-    /// What it waits for.
-    pub waits: Vec<Wait>,
-    /// Why it failed, or is retrying.
-    pub error: Option<amphi_core::Error>,
-    /// Its answer.
-    pub output: Option<Value>,
-}
-
-/// Where a run stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Phase {
-    /// A worker has it, or soon will.
-    Running,
-    /// It is suspended until a person answers.
-    Waiting,
-    /// The model is out of reach or the code has changed, and it will be tried again.
-    Retrying,
-    /// It ended with an answer.
-    Done,
-    /// It ended with an error, or was cancelled.
-    Failed,
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sent {
+    name: String,
+    #[serde(default)]
+    value: Value,
 }
 
 pub struct Runs {
@@ -85,33 +45,13 @@ impl Runs {
         request: Json<Request>,
     ) -> HandlerResult<Json<Value>> {
         let Json(run) = cx.run(async || Ok(Json(RunId::random()))).name("id").await?;
-        let (steps, waits, error, output) = Default::default();
-        let status = Status { run, phase: Phase::Running, steps, waits, error, output };
-        let entries = Entries::new();
-        let mut driver = Driver { runs: self, cx: &cx, request: request.0, entries, status };
-        let result = driver.drive().await;
-        cx.clear(WAITING);
-        if result.as_ref().is_err_and(is_cancellation) {
-            driver.keep_finished_calls().await?;
-        }
-        match &result {
-            Ok(output) => driver.status.output = Some(output.clone()),
-            Err(why) => {
-                _ = driver
-                    .status
-                    .error
-                    .get_or_insert(amphi_core::Error::new(ErrorKind::Cancelled, why.message()))
-            }
-        }
-        driver.publish(if result.is_ok() { Phase::Done } else { Phase::Failed });
-        Ok(Json(result?))
+        Ok(Json(Driver::new(&cx, &*self.launch, self.heartbeat, request.0, run).finish().await?))
     }
 
     /// Tells where the run stands, and what it waits for.
     #[handler]
     pub async fn status(&self, cx: SharedWorkflowContext<'_>) -> HandlerResult<Json<Status>> {
-        let unknown = || TerminalError::new_with_code(404, "no run of this key has begun");
-        let Json(mut status) = cx.get::<Json<Status>>(STATUS).await?.ok_or_else(unknown)?;
+        let mut status = stored_status(&cx).await?;
         for wait in waiting(&cx).await?.iter().filter_map(Entry::wait) {
             match cx.peek_promise::<Json<Resolution>>(&wait.id).await? {
                 None => status.waits.push(wait.clone()),
@@ -119,6 +59,7 @@ impl Runs {
                 Some(_) => {}
             }
         }
+        status.waits.retain(|wait| wait.check_in_time(clock_millis()).is_ok());
         Ok(Json(status))
     }
 
@@ -133,8 +74,12 @@ impl Runs {
         let not_open = || TerminalError::new_with_code(409, Wait::not_open(&id).message());
         let is_asked = |entry: &Entry| entry.wait().is_some_and(|wait| wait.id == id);
         let mut entry = waiting(&cx).await?.into_iter().find(is_asked).ok_or_else(not_open)?;
+        if let Some(wait) = entry.wait().filter(|wait| wait.due_ms.is_some()) {
+            let now_ms = cx.run(async || Ok(clock_millis())).name("now").await?;
+            wait.check_in_time(now_ms).map_err(refusal(409))?;
+        }
         let fits = entry.resolve(&id, resolution.clone());
-        fits.map_err(|why| TerminalError::new_with_code(400, why.message()))?;
+        fits.map_err(refusal(400))?;
         if cx.peek_promise::<Json<Resolution>>(&id).await?.is_some() {
             return Err(not_open().into());
         }
@@ -143,6 +88,24 @@ impl Runs {
         let Json(held) = cx.promise::<Json<Resolution>>(&id).await?;
         let is_ours = serde_json::to_string(&held)? == serde_json::to_string(&resolution)?;
         if is_ours { Ok(()) } else { Err(not_open().into()) }
+    }
+
+    /// Sends the run a signal, as `{"name": ..., "value": ...}`.
+    #[handler]
+    pub async fn signal(
+        &self,
+        cx: SharedWorkflowContext<'_>,
+        sent: Json<Sent>,
+    ) -> HandlerResult<()> {
+        if matches!(stored_status(&cx).await?.phase, Phase::Done | Phase::Failed) {
+            return Err(TerminalError::new_with_code(409, "the run has ended").into());
+        }
+        let Sent { name, value } = sent.0;
+        let stamp = async || Ok(Json(Signal::new(&name, &value).map_err(refusal(400))?));
+        let Json(signal) = cx.run(stamp).name("signal").await?;
+        let waits: Vec<_> = waiting(&cx).await?.iter().filter_map(Entry::wait).cloned().collect();
+        Wait::check_signal(&waits, &signal).map_err(refusal(400))?;
+        Ok(signals::send(&cx, signal).await?)
     }
 
     /// The session as the run left it.
@@ -159,122 +122,11 @@ async fn waiting(cx: &SharedWorkflowContext<'_>) -> Result<Vec<Entry>, TerminalE
     Ok(cx.get::<Json<Vec<Entry>>>(WAITING).await?.map(Json::into_inner).unwrap_or_default())
 }
 
-/// All that it does follows from what Restate has stored, so a replay does the same.
-struct Driver<'a> {
-    runs: &'a Runs,
-    cx: &'a WorkflowContext<'a>,
-    request: Request,
-    entries: Entries,
-    status: Status,
+async fn stored_status(cx: &SharedWorkflowContext<'_>) -> Result<Status, TerminalError> {
+    let unknown = || TerminalError::new_with_code(404, "no run of this key has begun");
+    Ok(cx.get::<Json<Status>>(STATUS).await?.ok_or_else(unknown)?.0)
 }
 
-impl Driver<'_> {
-    async fn drive(&mut self) -> Result<Value, TerminalError> {
-        let (mut attempt, mut retries) = (None, 0);
-        self.publish(Phase::Running);
-        loop {
-            match self.next(&mut attempt).await? {
-                Batch::Steps(steps) => {
-                    attempt.iter_mut().for_each(Attempt::confirm);
-                    self.entries.extend(steps);
-                    if self.entries.len() > self.status.steps {
-                        retries = 0;
-                        self.publish(Phase::Running);
-                    }
-                    continue;
-                }
-                Batch::Suspended(waits) => self.wait_for_one(&waits).await?,
-                Batch::Ended { result: Err(error), .. } if may_pass(error.kind(), retries) => {
-                    self.status.error = Some(error);
-                    self.publish(Phase::Retrying);
-                    let delay = Duration::from_secs(1 << retries.min(16)).min(LONGEST_DELAY);
-                    retries += 1;
-                    self.status.error = None;
-                    self.cx.sleep(delay).await?;
-                }
-                Batch::Ended { result, session } => {
-                    session.into_iter().for_each(|session| self.cx.set(SESSION, Json(session)));
-                    self.status.error = result.as_ref().err().cloned();
-                    return result.map_err(|error| TerminalError::new(format!("{error:?}")));
-                }
-            }
-            attempt = None;
-            self.publish(Phase::Running);
-        }
-    }
-
-    /// The next batch: a stored one, or else the agent's, which is started if need be.
-    async fn next(&self, attempt: &mut Option<Attempt>) -> Result<Batch, TerminalError> {
-        let Self { runs, request, entries, status, .. } = self;
-        let next = async move {
-            let attempt = match attempt {
-                Some(attempt) => attempt,
-                None => match Attempt::launch(
-                    &*runs.launch,
-                    status.run,
-                    request,
-                    entries.clone(),
-                    false,
-                )
-                .await
-                {
-                    Ok(launched) => attempt.insert(launched),
-                    Err(error) => return Batch::Ended { result: Err(error), session: None },
-                },
-            };
-            attempt.next(runs.heartbeat).await
-        };
-        let stored = self.cx.run(|| async { Ok(Json(Stored::V1(next.await))) }).name("steps");
-        let Json(Stored::V1(batch)) = stored.await?;
-        Ok(batch)
-    }
-
-    /// Gives the session what a cancelled run had done, so that its next run knows of it.
-    async fn keep_finished_calls(&self) -> Result<(), TerminalError> {
-        let Self { runs, request, entries, status, cx } = self;
-        if request.session.is_none() {
-            return Ok(());
-        }
-        let wind_down = async || {
-            let attempt =
-                Attempt::launch(&*runs.launch, status.run, request, entries.clone(), true);
-            Ok(Json(match attempt.await {
-                Ok(attempt) => attempt.wind_down(runs.heartbeat).await,
-                Err(_) => None,
-            }))
-        };
-        let Json(session) = cx.run(wind_down).name("cancelled").await?;
-        session.into_iter().for_each(|session| cx.set(SESSION, Json(session)));
-        Ok(())
-    }
-
-    async fn wait_for_one(&mut self, waits: &[Wait]) -> Result<(), TerminalError> {
-        let open = waits.iter().filter_map(|wait| self.entries.get(&wait.step).cloned());
-        self.cx.set(WAITING, Json(open.collect::<Vec<_>>()));
-        self.publish(Phase::Waiting);
-        let mut answers: DurableFuturesUnordered<_> =
-            waits.iter().map(|wait| self.cx.promise::<Json<Resolution>>(&wait.id)).collect();
-        if let Some((index, answer)) = answers.next().await?
-            && let Some(entry) = self.entries.get_mut(&waits[index].step)
-        {
-            entry.resolve(&waits[index].id, answer?.0).map_err(TerminalError::from_error)?;
-        }
-        Ok(())
-    }
-
-    fn publish(&mut self, phase: Phase) {
-        (self.status.phase, self.status.steps) = (phase, self.entries.len());
-        self.cx.set(STATUS, Json(self.status.clone()));
-    }
-}
-
-/// Code that disagrees with the journal is tried until it is rolled back, or the run is cancelled.
-fn may_pass(kind: ErrorKind, retries: u32) -> bool {
-    let is_outage = matches!(kind, ErrorKind::RateLimit | ErrorKind::Server | ErrorKind::Transport);
-    kind == ErrorKind::Journal || (is_outage && retries < MOST_RETRIES)
-}
-
-/// Restate gives this code to whatever a cancelled invocation is waiting for.
-pub fn is_cancellation(error: &TerminalError) -> bool {
-    error.code() == 409
+fn refusal(code: u16) -> impl Fn(amphi_core::Error) -> TerminalError {
+    move |why| TerminalError::new_with_code(code, why.to_string())
 }

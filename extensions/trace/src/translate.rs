@@ -53,7 +53,10 @@ impl Translator {
             }
             Event::AgentFinished { result, .. } => self.end(at, Kind::Agent, Ending::of(result)),
             &Event::Transition { from, to, .. } => {
-                self.push(at, Change::Transition { from, to });
+                // A branch has a machine and no step, and its moves are not its agent's.
+                if self.open.contains_key(at) {
+                    self.push(at, Change::Transition { from, to });
+                }
                 match (from, to) {
                     (State::Workflow, State::Agent) => self.moment(at, "the agent leads", ""),
                     (State::Agent, State::Workflow) => self.moment(at, "the workflow goes on", ""),
@@ -148,6 +151,12 @@ impl Translator {
                 self.begin(at, Kind::Human, channel, prompt.clone(), true)
             }
             Event::HumanAnswered { result, .. } => self.end(at, Kind::Human, Ending::of(result)),
+            Event::SignalReceived { name, result, .. } => {
+                let text = result
+                    .as_ref()
+                    .map_or_else(|why| format!("not taken: {why}"), |value| value.to_string());
+                self.moment(at, &format!("signal {name}"), &text)
+            }
             Event::MessageReceived { message, .. } => self.moment(at, "message", &text_of(message)),
 
             Event::HookCompleted { extension, hook, .. } => {
@@ -187,7 +196,10 @@ impl Translator {
             self.begin(at, Kind::Tool, name, arguments.to_string(), false);
             return self.note(at, "waits", format!("{id}, for word of what became of this call"));
         }
-        self.note(at, "waits", id);
+        match need {
+            Need::Time | Need::Signal { .. } => self.moment(at, "waits", &format!("for {need}")),
+            _ => self.note(at, "waits", id),
+        }
     }
 
     fn begin_call(&mut self, at: &[u32], call: &ToolCall, runs: bool) {

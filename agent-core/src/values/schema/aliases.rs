@@ -8,20 +8,22 @@ use serde_json::Value;
 use super::generate::{UNIONS, for_input};
 use super::reader::{Level, Reader};
 
-/// Each trial reads the whole value again.
-const MOST_TRIALS: usize = 256;
+/// How many bytes of JSON the trials on one value may read in all.
+const MOST_TRIED_BYTES: usize = 16 << 20;
+/// Serde has no longer tuple, so a longer array is a list, and any one of its items can stand for all.
+const LONGEST_TUPLE: usize = 32;
 
 impl Reader {
     /// True if `value` had any aliases.
     pub(crate) fn respell(&self, value: &mut Value) -> bool {
         let root = for_input(self.schema);
-        let trials_left = if (self.accepts)(value) { MOST_TRIALS } else { 0 };
+        let bytes_left = MOST_TRIED_BYTES;
         let (path, found) = (Vec::new(), Vec::new());
         let mut search =
-            Search { reader: self, root: &root, whole: value, path, found, trials_left };
+            Search { reader: self, root: &root, whole: value, path, found, bytes_left };
         search.node(value, vec![&root]);
         let found = search.found;
-        found.iter().for_each(|(path, name)| _ = rename(value, path, name, false));
+        found.iter().for_each(|(path, name)| _ = rename(value, path, name));
         !found.is_empty()
     }
 }
@@ -33,7 +35,7 @@ struct Search<'a> {
     path: Vec<Level>,
     /// Where each alias stands, inner ones first, and the name that it stands for.
     found: Vec<(Vec<Level>, String)>,
-    trials_left: usize,
+    bytes_left: usize,
 }
 
 impl<'a> Search<'a> {
@@ -115,17 +117,54 @@ impl<'a> Search<'a> {
         names.iter().copied().find(|name| meaning(name) == Some(wanted))
     }
 
-    /// For a field that serde reads out of sight: the type takes either spelling, and not both.
+    /// For a field that serde reads out of sight. Given both spellings, it names the field as repeated.
     fn by_trial(&mut self, key: &str, names: &[&'a str]) -> Option<&'a str> {
-        let path = self.path_to(Level::Key(key.to_owned()));
-        let accepts = |name: &str, keeps_alias| {
-            let mut trial = self.whole.clone();
-            rename(&mut trial, &path, name, keeps_alias).is_some() && (self.reader.accepts)(&trial)
-        };
-        let names = &names[..names.len().min(self.trials_left)];
-        self.trials_left -= names.len();
-        names.iter().copied().find(|name| accepts(name, false) && !accepts(name, true))
+        names.iter().copied().find(|name| {
+            let trial = (self.bytes_left > 0)
+                .then(|| with_twin(self.whole, &self.path, key, name))
+                .flatten();
+            let repeated = Some(format!("duplicate field `{name}`"));
+            trial.is_some_and(|(without, with)| {
+                self.bytes_left = self.bytes_left.saturating_sub(with.to_string().len());
+                (self.reader.objection)(&with) == repeated
+                    && (self.reader.objection)(&without) != repeated
+            })
+        })
     }
+}
+
+/// What matters of `value` to the object at `path`: as it is, and with `key` copied to `twin` there.
+fn with_twin(value: &Value, path: &[Level], key: &str, twin: &str) -> Option<(Value, Value)> {
+    let put = |mut outer: Value, level: &Level, inner: Value| {
+        match level {
+            Level::Index(index) => outer[*index] = inner,
+            Level::Key(key) | Level::Text(key) => outer[key] = inner,
+        }
+        outer
+    };
+    let (level, inner) = match path.first() {
+        None => {
+            return Some((
+                value.clone(),
+                put(value.clone(), &Level::Key(twin.into()), value.get(key)?.clone()),
+            ));
+        }
+        Some(level @ Level::Index(index)) => (level, value.get(index)?),
+        Some(level @ (Level::Key(key) | Level::Text(key))) => (level, value.get(key)?),
+    };
+    let (without, with) = with_twin(inner, &path[1..], key, twin)?;
+    let outer = match value {
+        Value::Array(items) if items.len() > LONGEST_TUPLE => {
+            return Some(([without].into(), [with].into()));
+        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(_, field)| !std::ptr::eq(*field, inner))
+            .map(|(key, field)| (key, field.clone()))
+            .collect(),
+        tuple => tuple.clone(),
+    };
+    Some((put(outer.clone(), level, without), put(outer, level, with)))
 }
 
 /// The schemas, and every one that they refer to or have as a branch.
@@ -147,16 +186,12 @@ pub(super) fn property_names<'a>(forms: &[&'a Value]) -> BTreeSet<&'a str> {
     properties.map(|(name, _)| name.as_str()).collect()
 }
 
-fn rename(value: &mut Value, path: &[Level], name: &str, keeps_alias: bool) -> Option<()> {
+fn rename(value: &mut Value, path: &[Level], name: &str) -> Option<()> {
     match path {
         [Level::Text(_)] => *value = name.into(),
-        [Level::Key(alias)] => {
-            let fields = value.as_object_mut()?;
-            let field = if keeps_alias { fields.get(alias).cloned() } else { fields.remove(alias) };
-            fields.insert(name.to_owned(), field?);
-        }
-        [Level::Key(key), rest @ ..] => rename(value.get_mut(key)?, rest, name, keeps_alias)?,
-        [Level::Index(index), rest @ ..] => rename(value.get_mut(index)?, rest, name, keeps_alias)?,
+        [Level::Key(alias)] => value[name] = value.as_object_mut()?.remove(alias)?,
+        [Level::Key(key), rest @ ..] => rename(value.get_mut(key)?, rest, name)?,
+        [Level::Index(index), rest @ ..] => rename(value.get_mut(index)?, rest, name)?,
         _ => return None,
     }
     Some(())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use schemars::SchemaGenerator;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::aliases::{forms, property_names};
 use super::generate::{UNIONS, for_input};
@@ -27,13 +27,20 @@ pub struct Parameter {
 
 pub struct Parameters {
     list: Vec<Parameter>,
-    /// For each parameter, the keys of the object that are its own.
-    keys: OnceLock<Vec<BTreeSet<String>>>,
+    shares: OnceLock<Vec<Share>>,
+}
+
+/// One parameter's part of the object.
+struct Share {
+    keys: BTreeSet<String>,
+    /// Whether it also takes the keys that are nobody's, as a map does.
+    takes_rest: bool,
+    defaults: Vec<(String, Value)>,
 }
 
 impl Parameters {
     pub(crate) fn new(list: Vec<Parameter>) -> Self {
-        Self { list, keys: OnceLock::new() }
+        Self { list, shares: OnceLock::new() }
     }
 
     pub(crate) fn schema(&self) -> Value {
@@ -58,12 +65,15 @@ impl Parameters {
         {
             let schema = for_input(reader.schema);
             let is_object = |form: &&Value| form.get("type").is_none_or(|kind| kind == "object");
-            if !forms(vec![&schema], &schema).iter().all(is_object) {
+            let forms = forms(vec![&schema], &schema);
+            if !forms.iter().all(is_object) || forms.iter().all(|form| form.get("type").is_none()) {
                 return Err(format!(
                     "`{name}` has no fields to flatten: make it a struct, or remove `#[arg(flatten)]`"
                 ));
             }
-            if let Some(key) = self.keys()[index].iter().find(|key| self.is_anothers(name, key)) {
+            if let Some(key) =
+                self.shares()[index].keys.iter().find(|key| self.is_anothers(name, key))
+            {
                 return Err(format!(
                     "the field `{key}` of `{name}` has the name of another argument: rename one"
                 ));
@@ -72,11 +82,22 @@ impl Parameters {
         Ok(())
     }
 
-    /// The part of `arguments` that the flattened parameter `name` reads.
-    pub(crate) fn share_of(&self, name: &str, arguments: &Value) -> Map<String, Value> {
-        let fields = arguments.as_object().into_iter().flatten();
-        let own = fields.filter(|(key, _)| !self.is_anothers(name, key));
-        own.map(|(key, field)| (key.clone(), field.clone())).collect()
+    /// The part of `arguments` that the flattened parameter `name` reads. Its defaults are added to
+    /// `arguments`, since guards and approvers must see what the tool will.
+    pub(crate) fn share_of(&self, name: &str, arguments: &mut Value) -> Value {
+        let share = self.list.iter().zip(self.shares()).find(|(it, _)| it.name == name);
+        let Some(((_, share), all)) = share.zip(arguments.as_object_mut()) else {
+            return Value::Null;
+        };
+        let own = all.iter().filter(|(key, _)| {
+            share.keys.contains(*key) || (share.takes_rest && !self.is_anothers(name, key))
+        });
+        let own = own.map(|(key, field)| (key, field.clone())).collect();
+        share
+            .defaults
+            .iter()
+            .for_each(|(key, default)| _ = all.entry(key).or_insert_with(|| default.clone()));
+        own
     }
 
     /// True if `arguments` had any aliases.
@@ -85,7 +106,12 @@ impl Parameters {
             if !is_flattened {
                 return arguments.get_mut(name).is_some_and(|value| reader.respell(value));
             }
-            let mut share = self.share_of(name, arguments).into();
+            let unclaimed = arguments
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| !self.is_anothers(name, key));
+            let mut share = unclaimed.map(|(key, field)| (key, field.clone())).collect();
             let has_changed = reader.respell(&mut share);
             if let (Value::Object(all), Value::Object(share)) = (&mut *arguments, share) {
                 all.retain(|key, _| self.is_anothers(name, key));
@@ -99,17 +125,32 @@ impl Parameters {
     fn is_anothers(&self, name: &str, key: &str) -> bool {
         self.list
             .iter()
-            .zip(self.keys())
-            .any(|(other, keys)| other.name != name && keys.contains(key))
+            .zip(self.shares())
+            .any(|(other, share)| other.name != name && share.keys.contains(key))
     }
 
-    fn keys(&self) -> &[BTreeSet<String>] {
-        let keys = |parameter: &Parameter| {
+    fn shares(&self) -> &[Share] {
+        let share = |parameter: &Parameter| {
             let schema =
                 for_input(|generator| parameter.object(generator).try_into().unwrap_or_default());
-            property_names(&forms(vec![&schema], &schema)).into_iter().map(str::to_owned).collect()
+            let (forms, others) = (
+                forms(vec![&schema], &schema),
+                ["additionalProperties", "unevaluatedProperties", "patternProperties"],
+            );
+            let properties = schema["properties"].as_object().into_iter().flatten();
+            Share {
+                keys: property_names(&forms).into_iter().map(str::to_owned).collect(),
+                takes_rest: forms
+                    .iter()
+                    .flat_map(|form| others.map(|key| form.get(key)))
+                    .flatten()
+                    .any(|it| *it != false),
+                defaults: properties
+                    .filter_map(|(key, it)| Some((key.clone(), it.get("default")?.clone())))
+                    .collect(),
+            }
         };
-        self.keys.get_or_init(|| self.list.iter().map(keys).collect())
+        self.shares.get_or_init(|| self.list.iter().map(share).collect())
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Number, Value};
 
 use crate::values::text::clip;
 
@@ -28,10 +28,61 @@ pub(super) fn at(path: &str, problem: impl fmt::Display) -> String {
     if path.is_empty() { problem.into() } else { format!("`{}`: {problem}", clip(path, 300)) }
 }
 
-/// One field of an object as it was written. A `Value` rounds integers of more than 64 bits.
+/// Like [`decode`], given the JSON that `value` came from. A `Value` rounds integers of more than 64
+/// bits, and only that text still has their digits.
+pub(crate) fn decode_written<'a, T: DeserializeOwned>(
+    root: &str,
+    value: &Value,
+    written: impl FnOnce() -> Option<&'a str>,
+) -> Result<T, String> {
+    decode(root, value)
+        .or_else(|why| serde_json::from_str(&with_digits(value, written())).map_err(|_| why))
+}
+
+fn with_digits(value: &Value, written: Option<&str>) -> String {
+    match value {
+        Value::Number(number)
+            if is_rounded(number)
+                && let Some(digits) = written =>
+        {
+            digits.into()
+        }
+        Value::Array(items) => {
+            let written: Vec<&RawValue> =
+                written.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            let items = items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| with_digits(item, written.get(index).map(|it| it.get())));
+            format!("[{}]", items.collect::<Vec<_>>().join(","))
+        }
+        Value::Object(fields) => {
+            let written = written.map(field_texts).unwrap_or_default();
+            let field = |(key, field): (&String, _)| {
+                format!(
+                    "{}:{}",
+                    Value::from(&**key),
+                    with_digits(field, written.get(key).map(|it| it.get()))
+                )
+            };
+            format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(","))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Whether it may have been written as an integer that a `Value` cannot hold.
+pub(super) fn is_rounded(number: &Number) -> bool {
+    number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= 2f64.powi(63))
+}
+
+fn field_texts(object: &str) -> BTreeMap<String, &RawValue> {
+    serde_json::from_str(object).unwrap_or_default()
+}
+
+/// One field of an object, as it was written.
 pub(crate) fn field_text<'a>(object: &'a str, name: &str) -> Option<&'a str> {
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object).ok()?;
-    fields.get(name).map(|field| field.get())
+    field_texts(object).get(name).map(|field| field.get())
 }
 
 /// Fails if an object in `json` gives one key two values, of which a parser would keep only the last.

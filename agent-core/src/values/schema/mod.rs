@@ -12,6 +12,7 @@ mod values;
 
 pub use arguments::{Parameter, Parameters};
 pub(crate) use generate::{SchemaFn, for_input, for_output, holding, of};
-pub(crate) use json::{check_keys, decode, field_text};
+pub(crate) use json::{check_keys, decode, decode_written, field_text};
 pub use reader::Reader;
+pub(crate) use reader::inside_option;
 pub(crate) use validate::Validator;

@@ -15,7 +15,8 @@ use serde_json::Value;
 pub struct Reader {
     /// Its schema as schemars writes it.
     pub(super) schema: fn(&mut schemars::SchemaGenerator) -> schemars::Schema,
-    pub(super) accepts: fn(&Value) -> bool,
+    /// Why it refuses a value, if it does.
+    pub(super) objection: fn(&Value) -> Option<String>,
     follow: fn(Feed<'_>) -> Option<Finding>,
 }
 
@@ -32,15 +33,14 @@ impl Reader {
     pub(crate) fn of<T: DeserializeOwned + JsonSchema>() -> Self {
         Self {
             schema: |generator| generator.subschema_for::<T>(),
-            accepts: |value| T::deserialize(value).is_ok(),
+            objection: |value| T::deserialize(value).err().map(|why| why.to_string()),
             follow: |feed| T::deserialize(feed).err(),
         }
     }
 
     /// Whether the field at `path` is seen to be an `Option` that no function of the user's reads.
     pub(super) fn is_plain_option(&self, path: &[Level]) -> bool {
-        let option = any::type_name::<Option<()>>().trim_end_matches("()>");
-        matches!(self.ask(path, false), Some(Finding::Type(name)) if name.starts_with(option))
+        matches!(self.ask(path, false), Some(Finding::Type(name)) if inside_option(name).is_some())
     }
 
     /// A number that two names share if they mean the same field or variant. `path` ends with the name.
@@ -56,6 +56,11 @@ impl Reader {
         // A hand-written impl may not expect its input to fail.
         catch_unwind(AssertUnwindSafe(|| (self.follow)(Feed { path, wants_meaning }))).ok()?
     }
+}
+
+/// What follows `Option<` in a type's name, if it is an `Option`.
+pub(crate) fn inside_option(type_name: &str) -> Option<&str> {
+    type_name.strip_prefix(any::type_name::<Option<()>>().trim_end_matches("()>"))
 }
 
 /// It is the deserialiser's error, since that is the one way to stop a type and learn something.
@@ -102,6 +107,11 @@ impl Feed<'_> {
         Self { path: self.path.get(1..).unwrap_or_default(), ..self }
     }
 
+    /// Leaves nothing, so that a type that skips what it cannot read comes to an end.
+    fn take(&mut self) -> Option<Self> {
+        Some(Self { path: mem::take(&mut self.path), ..*self }).filter(|feed| !feed.path.is_empty())
+    }
+
     fn name<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Found<S::Value> {
         let [Level::Key(name) | Level::Text(name), rest @ ..] = self.path else {
             return Err(Finding::Unseen);
@@ -117,8 +127,7 @@ impl Feed<'_> {
     fn value<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Found<S::Value> {
         match self.rest() {
             Self { path: [], .. } => Err(Finding::Type(any::type_name::<S::Value>())),
-            // Never `Ok`, or a list would be asked for items without end.
-            rest => seed.deserialize(rest).and(Err(Finding::Unseen)),
+            rest => seed.deserialize(rest),
         }
     }
 }
@@ -166,11 +175,12 @@ impl<'de> de::MapAccess<'de> for Feed<'_> {
     type Error = Finding;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Found<Option<S::Value>> {
-        self.name(seed).map(Some)
+        let Some(feed) = self.take() else { return Ok(None) };
+        feed.name(seed).map(|name| (*self = feed, Some(name)).1)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Found<S::Value> {
-        self.value(seed)
+        self.take().ok_or(Finding::Unseen)?.value(seed)
     }
 }
 
@@ -178,7 +188,7 @@ impl<'de> de::SeqAccess<'de> for Feed<'_> {
     type Error = Finding;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Found<Option<S::Value>> {
-        self.value(seed).map(Some)
+        self.take().map(|feed| feed.value(seed)).transpose()
     }
 }
 

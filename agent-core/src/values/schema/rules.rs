@@ -89,6 +89,21 @@ impl Rules {
         }
         Ok(Self { nodes: reader.nodes })
     }
+
+    pub fn is_never(&self, id: NodeId) -> bool {
+        matches!(self.nodes[id][..], [Rule::Never])
+    }
+
+    /// Whether the schema, or one of its nearer branches, has a property of this name.
+    pub fn mentions(&self, id: NodeId, name: &str, depth: u8) -> bool {
+        self.nodes[id].iter().any(|rule| match rule {
+            Rule::Object(object) => object.properties.contains_key(name),
+            Rule::All(parts) | Rule::Any { branches: parts, .. } if depth < 3 => {
+                parts.iter().any(|&part| self.mentions(part, name, depth + 1))
+            }
+            _ => false,
+        })
+    }
 }
 
 struct Reader<'a> {

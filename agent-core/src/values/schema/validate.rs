@@ -45,6 +45,17 @@ impl Validator {
         value: &mut Value,
         respell: impl Fn(&mut Value) -> bool,
     ) -> Result<(), String> {
+        // An object that takes any key would take an alias too, without its field's constraints.
+        let is_open = |rule: &Rule| match rule {
+            Rule::Object(object) if !object.properties.is_empty() => {
+                !object.patterns.is_empty() || object.others.is_some_and(|id| !self.0.is_never(id))
+            }
+            Rule::Unevaluated(id) => !self.0.is_never(*id),
+            _ => false,
+        };
+        if self.0.nodes.iter().flatten().any(is_open) {
+            respell(value);
+        }
         let mut checked = self.check(value);
         // A slip can hide an alias until it is repaired, and an alias a slip.
         for _ in 0..3 {
@@ -210,6 +221,18 @@ impl<'a> Walk<'a> {
             (Rule::Unevaluated(id), Value::Object(_)) => {
                 let mut described = BTreeSet::new();
                 self.find_described(owner, false, value, &mut described);
+                let misplaced =
+                    value.as_object().into_iter().flat_map(Map::keys).find(|key| {
+                        !described.contains(*key) && self.rules.mentions(owner, key, 0)
+                    });
+                if let Some(key) = misplaced.filter(|_| self.rules.is_never(*id)) {
+                    return self.fail(
+                        &Path::Key(path, key),
+                        format_args!(
+                            "belongs to a form whose other properties are missing or wrong"
+                        ),
+                    );
+                }
                 let fields = value.as_object_mut().into_iter().flatten();
                 self.each(
                     fields.filter(|(key, _)| !described.contains(*key)),
@@ -261,7 +284,7 @@ impl<'a> Walk<'a> {
         path: &Path,
         known: impl Iterator<Item = &'k String>,
     ) -> bool {
-        if !matches!(self.rules.nodes[id][..], [Rule::Never]) {
+        if !self.rules.is_never(id) {
             return self.node(id, field, path);
         }
         let known: Vec<_> = known.collect();

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde_json::{Number, Value};
 
-use super::json::check_keys;
+use super::json::{check_keys, is_rounded};
 use super::rules::{Measured, Rule};
 
 /// What is wrong with `value` by this rule, if anything.
@@ -25,7 +25,10 @@ pub(super) fn violation(rule: &Rule, value: &Value) -> Option<String> {
                 (false, false) => (Ordering::Greater, "at least"),
             };
             let order = compare(number, limit)?;
-            let holds = order == wanted || (order.is_eq() && !exclusive);
+            // A rounded integer that equals its limit may have been written beyond it.
+            let is_exact = !is_rounded(number)
+                || limit.as_f64().is_some_and(|limit| limit.abs() > u128::MAX as f64);
+            let holds = order == wanted || (order.is_eq() && !exclusive && is_exact);
             (!holds).then(|| format!("must be {words} {limit}, got {number}"))
         }
         (Rule::MultipleOf(unit), Value::Number(number)) => {

@@ -7,3 +7,4 @@ mod conformance;
 mod crashes;
 mod server;
 mod service;
+mod waits;

@@ -6,3 +6,4 @@ mod backends;
 #[cfg(unix)]
 mod crashes;
 mod store;
+mod worker;

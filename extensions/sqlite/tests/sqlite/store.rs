@@ -124,8 +124,8 @@ fn a_file_that_is_not_ours_or_is_newer_is_refused_untouched() {
     };
     let (_folder, path) = folder();
     drop(Store::open(&path).unwrap());
-    sql(&path, "PRAGMA user_version = 2");
-    refuses(&path, "version 2");
+    sql(&path, "PRAGMA user_version = 3");
+    refuses(&path, "version 3");
     let (_folder, path) = folder();
     sql(&path, "CREATE TABLE orders (id)");
     refuses(&path, "another program's");
@@ -169,7 +169,8 @@ async fn storage_is_linear_and_pruning_gives_it_back() {
     let mut sizes = Vec::new();
     for turns in [100, 400] {
         let (_folder, path) = folder();
-        let store = Store::open(&path).unwrap();
+        drop(Store::open(&path).unwrap());
+        let (empty, store) = (fs::metadata(&path).unwrap().len(), Store::open(&path).unwrap());
         calling(&store, &vec!["act"; turns]).run("Go.").await.unwrap();
         calling(&store, &["pay"]).run("Wait.").await.unwrap_err();
         drop(store);
@@ -181,7 +182,7 @@ async fn storage_is_linear_and_pruning_gives_it_back() {
         let [waiting] = &store.runs().await.unwrap()[..] else { panic!() };
         assert!(store.remove(waiting.id).await.unwrap() && store.waits().await.unwrap().is_empty());
         drop(store);
-        assert!(fs::metadata(&path).unwrap().len() < 64 << 10);
+        assert_eq!(fs::metadata(&path).unwrap().len(), empty);
     }
     assert!(sizes[1] < 4 * sizes[0], "{sizes:?}");
 }

@@ -173,3 +173,30 @@ async fn memory_holds_the_latest_thousand_runs() {
     assert_has(recorder.trace(ids[0]).unwrap_err(), "not among the last 1000");
     assert_eq!(recorder.trace(ids[1]).unwrap().status(), Status::Done);
 }
+
+#[tokio::test]
+async fn a_signal_is_a_row_and_the_moves_of_branches_are_not_their_agent_s() {
+    struct Fans;
+    #[agent(tools(echo))]
+    impl Fans {
+        async fn on_workflow(&self, flow: &mut Flow<Self>) -> Result<u32> {
+            flow.map(["a", "b"], 2, async |flow, text| flow.act(echo { text: text.into() }).await)
+                .await?;
+            flow.signal("count").await
+        }
+    }
+    let run = Fans.into_workflow().run("go");
+    run.handle().signal("count", 7).unwrap();
+    let trace = traced(run).await;
+    assert_eq!(
+        outline(&trace),
+        [
+            "Agent Fans: Done",
+            "  Tool echo: Done",
+            "  Tool echo: Done",
+            "  Moment signal count: Done"
+        ]
+    );
+    let states: Vec<_> = trace.steps().flat_map(|step| &step.transitions).map(|it| it.to).collect();
+    assert_eq!(states, [Done]);
+}
