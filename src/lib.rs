@@ -33,6 +33,9 @@ pub use amphi_bounds as bounds;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use amphi_mcp as mcp;
+#[cfg(feature = "postgres")]
+#[doc(inline)]
+pub use amphi_postgres as postgres;
 #[cfg(feature = "recipes")]
 #[doc(inline)]
 pub use amphi_recipes as recipes;
