@@ -6,7 +6,7 @@ use amphi::recipes::{RecipeInfo, Recipes as Book};
 use amphi::{Error, Result};
 use serde_json::json;
 
-use crate::store::StoreFile;
+use crate::store::{Location, with_store};
 use crate::terminal::{self, line};
 
 /// List the recipes that answer for failing tools, and forget them
@@ -20,7 +20,7 @@ use crate::terminal::{self, line};
 A recipe that is in use stands for a tool that needs mending.")]
 pub struct Recipes {
     #[command(flatten)]
-    store: StoreFile,
+    store: Location,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -46,7 +46,10 @@ enum Action {
 
 impl Recipes {
     pub async fn run(self) -> Result<ExitCode> {
-        let book = Book::new(self.store.open()?);
+        with_store!(self.store, |store| self.run_on(Book::new(store)).await)
+    }
+
+    async fn run_on(self, book: Book<impl amphi::store::DocumentStore>) -> Result<ExitCode> {
         let (json, text) = match self.action {
             None | Some(Action::List) => {
                 let recipes = book.list().await?;

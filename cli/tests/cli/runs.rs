@@ -142,3 +142,77 @@ fn a_missing_store_is_not_made() {
     );
     assert_eq!(std::fs::read_dir(&dir).unwrap().count(), 0);
 }
+
+struct Order;
+
+#[agent]
+impl Order {
+    async fn on_workflow(&self, flow: &mut Flow<Self>) -> Result<i64> {
+        let cents = flow.signal("paid").await?;
+        if cents == 0 {
+            flow.sleep(std::time::Duration::from_secs(3 * 3600 + 60)).await?;
+        }
+        if cents == 13 { Err(amphi::Error::other("unlucky")) } else { Ok(cents) }
+    }
+}
+
+#[tokio::test]
+async fn a_run_is_signalled_cancelled_and_retried_by_the_text_of_its_id() {
+    let folder = Folder::new();
+    let agent = Order.into_workflow().journal(folder.1.clone());
+    let attempt = async |id: &str| agent.run("go").with_id(id.into()).tenant(id).await;
+    for id in ["a", "b", "c"] {
+        attempt(id).await.unwrap_err();
+    }
+    assert_has(folder.runs(0, &["show", "a"]), "amphi runs signal");
+    assert_has(folder.runs(1, &["settle", "a", "--retry"]), "no unknown outcome waits");
+    assert_has(folder.runs(1, &["signal", "a", "paid", "\"lots\""]), "another kind of `paid`");
+    folder.runs(0, &["signal", "a", "paid", "-5"]);
+    folder.runs(0, &["signal", "a", "other"]);
+    assert_eq!(attempt("a").await.unwrap().output, -5);
+    let shown: Value = serde_json::from_str(&folder.runs(0, &["show", "a", "--json"])).unwrap();
+    assert_eq!(shown["unread_signals"], json!([{"name": "other", "value": null}]));
+    assert_eq!(shown["steps"].as_array().unwrap().len(), 1);
+    assert_has(folder.runs(1, &["signal", "a", "paid", "1"]), "has ended");
+    assert_has(folder.runs(1, &["cancel", "a"]), "already ended");
+    assert_has(folder.runs(1, &["retry", "a"]), "is done");
+
+    folder.runs(0, &["signal", "b", "paid", "0"]);
+    attempt("b").await.unwrap_err();
+    assert_has(folder.runs(0, &["list", "--tenant", "b"]), "a point in time, due in 3h");
+    folder.runs(0, &["cancel", "b", "--reason", "too slow"]);
+    assert_eq!(attempt("b").await.unwrap_err().kind(), amphi::ErrorKind::Cancelled);
+
+    folder.runs(0, &["signal", "c", "paid", "13"]);
+    attempt("c").await.unwrap_err();
+    folder.runs(0, &["retry", "c"]);
+    assert!(folder.1.run("c".into()).await.unwrap().unwrap().due_ms.is_some());
+}
+
+#[tokio::test]
+async fn a_listing_is_filtered_and_comes_in_pages() {
+    let folder = Folder::new();
+    let waits = [folder.paying("Ann").await, folder.paying("Bob").await, folder.paying("Cy").await];
+    folder.runs(0, &["approve", &waits[1].id]);
+    let listed = |arguments: &[&str]| {
+        let text = folder.runs(0, &[&["list"], arguments].concat());
+        waits.each_ref().map(|wait| text.contains(&wait.run.to_string()))
+    };
+    assert_eq!(listed(&["--status", "Waiting"]), [true, false, true]);
+    assert_eq!(listed(&["--agent", "nobody"]), [false; 3]);
+    assert_eq!(listed(&["--limit", "2"]), [true, true, false]);
+    let page = folder.runs(0, &["list", "--limit", "2"]);
+    assert_eq!(listed(&["--after", page.split_whitespace().last().unwrap()]), [false, false, true]);
+    assert_has(folder.runs(2, &["list", "--status", "stuck"]), "`parked`");
+}
+
+#[test]
+fn the_password_in_a_url_is_never_shown() {
+    let folder = Folder::new();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let url = format!("postgres://app:hunter2@{closed}/app");
+    for (code, action) in [(0, "--help"), (1, "list")] {
+        let said = exits(code, amphi(&folder.0, &["runs", action]).env("AMPHI_STORE", &url));
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+}
