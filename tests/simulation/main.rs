@@ -57,11 +57,12 @@ fn explore(generate: fn(u64) -> Case) {
     }
 }
 
-/// These once failed, and lie beyond the usual range. A change to `Case::generate` renumbers them.
+/// These once failed, and lie beyond the usual range. A change to the generator renumbers them.
 #[test]
 fn rare_cases_hold_too() {
-    for seed in [7678, 8894, 24_484, 31_205, 31_524, 60_167, 912_723] {
-        if let Err(finding) = driver::run(&Case::generate(seed)) {
+    let plain = [7678, 8894, 24_484, 31_205, 31_524, 60_167, 912_723].map(Case::generate);
+    for case @ Case { seed, .. } in plain.iter().chain(&[5514].map(Case::generate_wide)) {
+        if let Err(finding) = driver::run(case) {
             panic!("seed {seed} fails:\n{finding}");
         }
     }

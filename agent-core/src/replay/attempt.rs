@@ -112,10 +112,15 @@ impl Attempt {
     /// A failure that later steps have built on must replay. Those that ended the run need not,
     /// or an outage would fail every resume.
     async fn withdraw_failures(&self) -> Result<()> {
-        if self.unreached.find_skipped(|_| None).is_some() {
-            return Ok(());
-        }
-        let last = lock(&self.steps).take_last_failures();
+        let last = {
+            let steps = &mut *lock(&self.steps);
+            let mut last = steps.take_last_failures();
+            // What this attempt did not come to may have built on one, unless it is in another branch.
+            last.retain(|(path, _)| {
+                self.unreached.find_skipped(|other| steps.excuse(path, other)).is_none()
+            });
+            last
+        };
         for (path, signature) in last.into_iter().rev() {
             self.write(&path, signature, Stage::Withdrawn, None).await?;
         }
