@@ -1,4 +1,4 @@
-//! One tool and one question: `AMPHI_MODEL=anthropic:claude-sonnet-4-5 cargo run --example add`.
+//! One tool and one question: `AMPHI_MODEL=anthropic:claude-sonnet-5-5 cargo run --example add`.
 
 use amphi::prelude::*;
 

@@ -25,8 +25,9 @@ const CORE: Order = Order {
 
 const PROVIDERS: Order = Order {
     layers: &[
-        "error family",
+        "error",
         "json",
+        "profile property_names",
         "decode",
         "encode",
         "anthropic chat gemini ollama responses transport",

@@ -1,30 +1,25 @@
 //! `amphi ask`: one model call, to check a provider's set-up.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
-use amphi::{Delta, Effort, Finish, Message, Request, Response, Result, ToolCall, Usage};
+use amphi::{
+    Delta, Effort, Error, ErrorKind, Finish, Message, Request, Response, Result, ToolCall, Usage,
+};
 use serde_json::{Value, json};
 
+use crate::model::ModelOptions;
 use crate::terminal;
-
-/// Whoever waits at a terminal would rather see a rate limit than sit through it.
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 /// Ask a model one question, to check a provider's set-up
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  amphi ask --model anthropic:claude-sonnet-4-5 'Say hello'
+  amphi ask --model anthropic:claude-sonnet-5-5 'Say hello'
   amphi ask --model openai-chat:qwen3 --base-url http://localhost:8000/v1 --json 'Say hello'
 
 The key comes from the provider's usual variable, such as ANTHROPIC_API_KEY.")]
 pub struct Ask {
-    /// The model, as PROVIDER:MODEL
-    #[arg(long, value_name = "SPEC", env = "AMPHI_MODEL")]
-    model: String,
-    /// Where the API is, as in the provider's own SDK
-    #[arg(long, value_name = "URL", env = "AMPHI_BASE_URL", hide_env_values = true)]
-    base_url: Option<String>,
+    #[command(flatten)]
+    model: ModelOptions,
     /// Print the whole reply, or the error, as one JSON object
     #[arg(long)]
     json: bool,
@@ -34,9 +29,6 @@ pub struct Ask {
     /// The most tokens in the reply
     #[arg(long, value_name = "TOKENS")]
     max_tokens: Option<u32>,
-    /// Ask for the reply in one piece
-    #[arg(long)]
-    no_stream: bool,
     /// The question
     prompt: String,
 }
@@ -62,12 +54,7 @@ impl Ask {
     }
 
     async fn call(&self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Response> {
-        let mut model = amphi::model(&self.model)
-            .streaming(!self.no_stream)
-            .max_retry_delay(LONGEST_RETRY_DELAY);
-        if let Some(url) = self.base_url.as_ref().filter(|url| !url.is_empty()) {
-            model = model.base_url(url);
-        }
+        let mut model = self.model.builder();
         if let Some(tokens) = self.max_tokens {
             model = model.max_tokens(tokens);
         }
@@ -120,6 +107,9 @@ impl Ask {
             None => "no count of tokens".into(),
         };
         terminal::note(&format!("[{counts}{ending}]\n"));
+        if finish == Finish::Stop && message.text().trim().is_empty() {
+            return Err(Error::new(ErrorKind::InvalidReply, "the model's reply was empty"));
+        }
         Ok(())
     }
 }

@@ -2,6 +2,8 @@
 
 mod ask;
 mod completions;
+mod doctor;
+mod model;
 mod new;
 mod recipes;
 mod runs;
@@ -20,7 +22,7 @@ use clap::{Parser, Subcommand};
 #[command(after_help = "Examples:
   amphi new helper && cd helper && cargo run
   amphi trace --html
-  amphi ask --model anthropic:claude-sonnet-4-5 'Say hello'
+  amphi ask --model anthropic:claude-sonnet-5-5 'Say hello'
 
 Exit codes: 0 for success, 1 for a failure, 2 for wrong usage. NO_COLOR turns colours off.")]
 struct Cli {
@@ -32,6 +34,7 @@ struct Cli {
 enum Command {
     New(new::New),
     Ask(ask::Ask),
+    Doctor(doctor::Doctor),
     Runs(runs::Runs),
     Recipes(recipes::Recipes),
     Trace(trace::Trace),
@@ -43,6 +46,7 @@ async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::New(new) => new.run(),
         Command::Ask(ask) => ask.run().await,
+        Command::Doctor(doctor) => doctor.run().await,
         Command::Runs(runs) => runs.run().await,
         Command::Recipes(recipes) => recipes.run().await,
         Command::Trace(trace) => trace.run(),

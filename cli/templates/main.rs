@@ -41,7 +41,7 @@ fn scripted_model() -> ScriptedModel {
 
 #[tokio::main]
 async fn main() -> amphi::Result<()> {
-    // For example AMPHI_MODEL=anthropic:claude-sonnet-4-5, with ANTHROPIC_API_KEY set.
+    // For example AMPHI_MODEL=anthropic:claude-sonnet-5-5, with ANTHROPIC_API_KEY set.
     let model = match std::env::var_os("AMPHI_MODEL") {
         Some(_) => amphi::model_from_env()?,
         None => scripted_model().into(),

@@ -1,7 +1,7 @@
 //! A small coding agent for the current folder. It edits files freely, and asks before each command.
 //!
 //! ```sh
-//! AMPHI_MODEL=anthropic:claude-sonnet-4-5 cargo run --example coder --features toolbox -- "Fix the failing test"
+//! AMPHI_MODEL=anthropic:claude-sonnet-5-5 cargo run --example coder --features toolbox -- "Fix the failing test"
 //! ```
 
 use std::io::Write;

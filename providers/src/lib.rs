@@ -22,18 +22,20 @@ mod chat;
 mod decode;
 mod encode;
 mod error;
-mod family;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod json;
 #[cfg(feature = "ollama")]
 mod ollama;
+mod profile;
+mod property_names;
 #[cfg(feature = "openai")]
 mod responses;
 mod setup;
 mod transport;
 
 pub use encode::StructuredOutput;
+pub use profile::Profile;
 #[cfg(not(target_family = "wasm"))]
 pub use reqwest;
 pub use setup::{ModelBuilder, model, model_from_env};

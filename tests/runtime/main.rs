@@ -21,6 +21,7 @@ mod resuming;
 mod schemas;
 mod session_safety;
 mod sessions;
+mod slips;
 mod steering;
 mod stopping;
 mod suspension;

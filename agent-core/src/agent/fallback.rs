@@ -220,6 +220,7 @@ impl<A: Definition> Steps<A> {
         let mut cx = Think::nested(self, case.at.clone(), brief, Some(recovery.clone()));
         let gives_up = |kind| {
             matches!(kind, ErrorKind::TurnLimit | ErrorKind::InvalidOutput | ErrorKind::Truncated)
+                || matches!(kind, ErrorKind::MalformedCall | ErrorKind::RepeatedCall)
         };
         let ended = recovery.stop.watch(pin!(agent_body(&mut cx))).await.map(|result| result.err());
         let unproven = lock(&recovery.unproven).take();

@@ -187,6 +187,10 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
         A::HAS_ACTION_HOOKS.then_some(self.steps)
     }
 
+    fn needs_answer(&self) -> bool {
+        self.needs_answer
+    }
+
     fn after_turn<'a>(
         &'a mut self,
         exchange: Exchange,

@@ -60,6 +60,8 @@ impl Asking<'_> {
             }
             match (result, self.on_error) {
                 (Ok(turn), _) => return Ok(Some(turn)),
+                // The loop tells the model of it, which asking again here would not.
+                (Err(error), _) if error.kind() == ErrorKind::MalformedCall => return Err(error),
                 (Err(error), OnError::Ignore) if error.kind().is_recoverable() => return Ok(None),
                 (Err(error), OnError::Retry(most))
                     if error.kind().is_recoverable() && retries < most =>
@@ -118,7 +120,7 @@ impl Asking<'_> {
         let estimated_tokens =
             compaction.map_or(0, |it| it.estimate(&conversation.request, conversation.last_count));
         let tokens = if earlier == Some(true) { u64::MAX } else { estimated_tokens };
-        let count = compaction.map_or(0, |compaction| compaction.decide(live, tokens, overflows));
+        let count = compaction.map_or(0, |it| it.decide(model, live, tokens, overflows));
         if !earlier.unwrap_or(count > 0) {
             return Ok(false);
         }

@@ -22,11 +22,11 @@ type Estimator = maybe_sync!(Fn(&Request) -> u64);
 ///
 /// ```
 /// # use amphi_core::{Agent, Compaction, testing::ScriptedModel};
-/// let agent = Agent::new(ScriptedModel::default()).compaction(Compaction::new(200_000).keep(8));
+/// let agent = Agent::new(ScriptedModel::default()).compaction(Compaction::default().keep(8));
 /// ```
 #[derive(Clone)]
 pub struct Compaction {
-    window: u64,
+    window: Option<u64>,
     threshold: f64,
     keep: usize,
     model: Option<Model>,
@@ -39,11 +39,12 @@ pub struct Compaction {
 
 type SummaryKey = (Option<String>, u64);
 
-impl Compaction {
-    /// For a model whose window holds this many tokens.
-    pub fn new(window: u64) -> Self {
+/// Goes by the [window](Model::context_window) of the model that is asked. Where that is not
+/// known, it compacts when the provider says that a request is too long.
+impl Default for Compaction {
+    fn default() -> Self {
         Self {
-            window,
+            window: None,
             threshold: 0.8,
             keep: 6,
             model: None,
@@ -51,6 +52,17 @@ impl Compaction {
             estimator: None,
             recent: Arc::default(),
         }
+    }
+}
+
+impl Compaction {
+    /// For a window of this many tokens, whatever the model's own is.
+    pub fn new(window: u64) -> Self {
+        Self { window: Some(window), ..Self::default() }
+    }
+
+    fn window(&self, model: &Model) -> u64 {
+        self.window.or(model.context_window()).unwrap_or(u64::MAX)
     }
 
     /// The share of the window at which to compact, above 0 and up to 1. The default is 0.8.
@@ -83,7 +95,7 @@ impl Compaction {
     }
 
     pub(crate) fn verify(&self) -> Result<()> {
-        if self.window > 0 && self.threshold > 0.0 && self.threshold <= 1.0 {
+        if self.window != Some(0) && self.threshold > 0.0 && self.threshold <= 1.0 {
             return Ok(());
         }
         let why =
@@ -93,8 +105,14 @@ impl Compaction {
 
     /// How many of the `live` messages to summarise now, for a request of this many tokens that the
     /// provider has refused as too long `overflows` times in a row.
-    pub(super) fn decide(&self, live: &[Message], tokens: u64, overflows: u32) -> usize {
-        let limit = (self.window as f64 * self.threshold) as u64;
+    pub(super) fn decide(
+        &self,
+        model: &Model,
+        live: &[Message],
+        tokens: u64,
+        overflows: u32,
+    ) -> usize {
+        let limit = (self.window(model) as f64 * self.threshold) as u64;
         if overflows == 0 && tokens < limit {
             return 0;
         }
@@ -170,8 +188,10 @@ impl Compaction {
         messages: &[Message],
     ) -> Result<String> {
         let text: String = messages.iter().map(Message::transcript).collect();
-        let window_bytes =
-            usize::try_from(self.window).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN);
+        let model = self.model.as_ref().unwrap_or(model);
+        let window_bytes = usize::try_from(self.window(model))
+            .unwrap_or(usize::MAX)
+            .saturating_mul(BYTES_PER_TOKEN);
         let (mut rest, mut portion_bytes) = (text.as_str(), (window_bytes / 2).max(256));
         let mut summary = earlier.unwrap_or_default();
         while !rest.is_empty() {
@@ -183,7 +203,7 @@ impl Compaction {
             let mut request =
                 Request::new([Message::system(&self.prompt), Message::user(material)]);
             request.purpose = Purpose::Compaction;
-            let (model, partial_text) = (self.model.as_ref().unwrap_or(model), &mut String::new());
+            let partial_text = &mut String::new();
             let step = ModelStep {
                 model,
                 settings,

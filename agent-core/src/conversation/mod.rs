@@ -11,6 +11,7 @@ mod options;
 mod outcome;
 mod resume;
 mod session_store;
+mod slips;
 mod state;
 mod stream;
 mod supervise;

@@ -1,6 +1,7 @@
 //! The one loop: ask the model, run its calls, and go round until it answers.
 
 use super::ask::Asking;
+use super::slips::Slips;
 use super::state::Conversation;
 use crate::steps::{ActionHooks, CheckpointReason, Early, run_calls};
 use crate::values::{
@@ -17,6 +18,9 @@ pub(crate) trait TurnHooks: MaybeSend {
 
     /// `None` if nothing surrounds the calls, which may then start before the reply has ended.
     fn around_calls(&mut self) -> Option<&mut dyn ActionHooks>;
+
+    /// Whether the text of the last reply is used. If not, it may be empty.
+    fn needs_answer(&self) -> bool;
 
     fn after_turn<'a>(
         &'a mut self,
@@ -55,7 +59,9 @@ pub(crate) fn converse<'a>(
     let (settings, mut corrections_left) = (&setup.config.steps, setup.config.output_retries);
     conversation.request.purpose = Purpose::Turn;
     Box::pin(async move {
+        let mut slips = Slips::default();
         for turn in 1..=max_turns {
+            let next_turn = (turn < max_turns).then(|| turn + 1);
             if let Some(hooks) = &mut hooks {
                 hooks.before_turn(turn, conversation).await?;
             }
@@ -63,8 +69,14 @@ pub(crate) fn converse<'a>(
                 && conversation.request.tool_choice != ToolChoice::None;
             let mut early =
                 is_free.then(|| Early::new(scope, settings, &conversation.tools, turn)).flatten();
-            let Some(asked) = asking.ask(conversation, early.as_deref_mut()).await? else {
-                continue;
+            let asked = match asking.ask(conversation, early.as_deref_mut()).await {
+                Ok(Some(asked)) => asked,
+                Ok(None) => continue,
+                Err(error) if error.kind() == ErrorKind::MalformedCall => {
+                    slips.lose_turn(error, next_turn.is_some(), conversation)?;
+                    continue;
+                }
+                Err(error) => return Err(error),
             };
 
             let (reply, fault) = (asked.response.message.clone(), asked.response.fault());
@@ -73,6 +85,10 @@ pub(crate) fn converse<'a>(
                 turn,
                 fault.clone(),
             );
+            // An empty answer of a type is corrected like any other that does not match.
+            let wants_text = conversation.request.output.is_none()
+                && hooks.as_ref().is_none_or(|hooks| hooks.needs_answer());
+            let is_checked = asked.is_checked;
             conversation.push_reply(asked.response);
             let calls = (
                 reply.tool_calls().cloned().collect(),
@@ -80,13 +96,14 @@ pub(crate) fn converse<'a>(
             );
             let around = hooks.as_mut().and_then(|hooks| hooks.around_calls());
             run_calls(scope, &batch, calls, &mut conversation.open_calls, around).await;
+            let stuck = is_checked.then(|| slips.review(&reply, &mut conversation.open_calls));
             let results = conversation.settle();
             scope
                 .run
                 .or_halt(conversation.checkpoint(scope, settings, CheckpointReason::Turn).await)
                 .await;
 
-            let (has_called, next_turn) = (results.is_some(), (turn < max_turns).then(|| turn + 1));
+            let has_called = results.is_some();
             let after = match &mut hooks {
                 Some(hooks) => {
                     hooks
@@ -104,6 +121,11 @@ pub(crate) fn converse<'a>(
                     return Err(fault);
                 }
                 (_, After::End) => return Ok(()),
+                _ if let Some(Some(error)) = stuck => return Err(error),
+                (_, After::AsUsual) if is_checked && wants_text && reply.is_blank() => {
+                    let error = Error::new(ErrorKind::InvalidReply, "the model's reply was empty");
+                    slips.lose_turn(error, next_turn.is_some(), conversation)?;
+                }
                 (_, After::AsUsual) if !has_called => match read(&reply.text()) {
                     Err(error) if corrections_left > 0 && next_turn.is_some() => {
                         corrections_left -= 1;

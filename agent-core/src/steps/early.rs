@@ -130,7 +130,7 @@ pub(crate) struct Drafts {
 #[derive(Default)]
 struct Draft {
     call: ToolCall,
-    is_identified: bool,
+    id: Option<String>,
     depth: usize,
     in_string: bool,
     in_escape: bool,
@@ -150,9 +150,11 @@ impl Drafts {
                     ..Draft::default()
                 });
             }
+            // One with the id of an earlier call may be that call again, and waits for the reply.
+            Delta::CallId { id, .. }
+                if calls.iter().any(|draft| draft.id.as_deref() == Some(id)) => {}
             Delta::CallId { index, id } if let Some(draft) = calls.get_mut(index) => {
-                draft.call.id = if id.is_empty() { ToolCall::fresh_id() } else { id.into() };
-                draft.is_identified = true;
+                draft.id = Some(if id.is_empty() { ToolCall::fresh_id() } else { id.into() });
             }
             Delta::Arguments { index, text } if let Some(draft) = calls.get_mut(index) => {
                 draft.write(text)
@@ -165,9 +167,8 @@ impl Drafts {
 
     fn take_complete(&self, index: usize) -> Option<ToolCall> {
         let mut calls = lock(&self.calls);
-        let draft =
-            calls.get_mut(index).filter(|draft| draft.is_complete && draft.is_identified)?;
-        Some(std::mem::take(&mut draft.call))
+        let draft = calls.get_mut(index).filter(|draft| draft.is_complete)?;
+        Some(ToolCall { id: draft.id.clone()?, ..std::mem::take(&mut draft.call) })
     }
 }
 

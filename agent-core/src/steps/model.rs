@@ -34,6 +34,10 @@ pub(crate) struct Turn {
     pub response: Response,
     /// The names of the tools on offer, if a hook changed them.
     offered: Option<Vec<String>>,
+    /// Whether the loop looks for slips in it. It does not in a hook's reply, nor in one that the
+    /// first version stored, whose run went on from it as it was.
+    #[serde(default)]
+    pub is_checked: bool,
 }
 
 impl Turn {
@@ -77,7 +81,7 @@ impl ModelStep<'_> {
             let names = edited.tools().names().into_iter().map(Into::into);
             names.filter(|_| edited.tool_choice != ToolChoice::None).collect()
         });
-        Turn { response, offered }
+        Turn { response, offered, is_checked: false }
     }
 }
 
@@ -157,7 +161,7 @@ impl Step for ModelStep<'_> {
         drop(stream);
         response.usage = Usage { model_calls: 1, tool_calls: 0, ..response.usage };
         at.run.spend(response.usage);
-        Ok(self.turn(response))
+        Ok(Turn { is_checked: true, ..self.turn(response) })
     }
 
     async fn after_hooks(&mut self, at: &Scope, result: &mut Result<Turn>) {

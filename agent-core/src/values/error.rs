@@ -42,6 +42,11 @@ pub enum ErrorKind {
     Truncated,
     /// The model's answer kept failing to match the requested type.
     InvalidOutput,
+    /// The model wrote a call that its provider could not read. A run tells the model so, and fails
+    /// only if that keeps happening.
+    MalformedCall,
+    /// The model kept making the same failing call, even when it was told so.
+    RepeatedCall,
     /// A call named a tool that was not offered.
     UnknownTool,
     /// A call's arguments do not match the tool's schema.
@@ -87,7 +92,7 @@ impl ErrorKind {
         use ErrorKind::*;
         let model = matches!(self, RateLimit | Server | Transport | BadRequest | ContextOverflow);
         let reply = matches!(self, InvalidReply | Truncated | InvalidOutput);
-        model || reply || matches!(self, InvalidArguments | Tool)
+        model || reply || matches!(self, MalformedCall | InvalidArguments | Tool)
     }
 
     /// Whether a request's content may be the cause, so that it would fail again.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::error::Result;
+use super::fingerprint::Fingerprint;
 
 /// One block of a [`Message`](crate::Message).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,6 +88,12 @@ impl ToolCall {
 
     pub(crate) fn fresh_id() -> String {
         format!("call_{}", uuid::Uuid::new_v4().simple())
+    }
+
+    /// A hash of what is asked, however the arguments are spelled.
+    pub(crate) fn digest(&self) -> u64 {
+        let arguments = self.parse_arguments().unwrap_or_else(|_| self.arguments.as_str().into());
+        Fingerprint::of(&(&self.name, Fingerprint::of_json(arguments)))
     }
 
     /// The arguments, parsed. No text at all and `null` both mean no arguments.

@@ -26,8 +26,13 @@ use super::sync::object_safe;
 /// let agent = Agent::new(Echo);
 /// ```
 pub trait Provider: MaybeSend + MaybeSync + 'static {
-    /// A name for events and errors, such as `openai:gpt-5`. It must hold no secret.
+    /// A name for events and errors, such as `openai:gpt-6.1-sol`. It must hold no secret.
     fn name(&self) -> &str;
+
+    /// How many tokens a request may hold, if that is known. Compaction goes by it.
+    fn context_window(&self) -> Option<u64> {
+        None
+    }
 
     /// Answers one request.
     ///
@@ -54,17 +59,25 @@ object_safe!(DynProvider for Provider with name {
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Model(Arc<dyn DynProvider>);
+pub struct Model {
+    provider: Arc<dyn DynProvider>,
+    context_window: Option<u64>,
+}
 
 impl Model {
     /// Wraps a provider.
     pub fn new(provider: impl Provider) -> Self {
-        Self(Arc::new(provider))
+        Self { context_window: provider.context_window(), provider: Arc::new(provider) }
     }
 
     /// The provider's name for the model.
     pub fn name(&self) -> &str {
-        self.0.name()
+        self.provider.name()
+    }
+
+    /// How many tokens a request may hold, if the provider knows.
+    pub fn context_window(&self) -> Option<u64> {
+        self.context_window
     }
 
     /// Makes one call, outside any run.
@@ -83,7 +96,7 @@ impl Model {
 
     /// Passes a request on, for a [`Provider`] that wraps another model.
     pub async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
-        let mut response = self.0.respond(request, deltas).await?;
+        let mut response = self.provider.respond(request, deltas).await?;
         if response.model.is_empty() {
             response.model = self.name().to_owned();
         }

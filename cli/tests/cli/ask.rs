@@ -1,7 +1,5 @@
 //! `amphi ask`, against a server on this machine.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::process::Output;
 
 use serde_json::{Value, json};
@@ -13,20 +11,7 @@ fn amphi(arguments: &[&str]) -> Output {
 
 /// Asks a server that gives one reply.
 fn ask(status: u16, reply: Value, options: &[&str]) -> Output {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        let mut stream = BufReader::new(listener.accept().unwrap().0);
-        let head: Vec<_> =
-            (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        stream.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
-        write!(
-            stream.get_mut(),
-            "HTTP/1.1 {status} X\r\ncontent-type: application/json\r\n\r\n{reply}"
-        )
-        .unwrap();
-    });
+    let url = crate::server::serve(move |_| (status, reply.clone()));
     amphi(&[&["ask", "--model", "openai-chat:m", "--base-url", &url, "Hi"], options].concat())
 }
 
@@ -71,6 +56,12 @@ fn json_reports_the_whole_reply() {
 fn usage_that_was_not_reported_is_not_shown_as_zero() {
     let reply = json!({"choices": [{"message": {"content": "Hi"}}]});
     assert_eq!(parsed(&ask(200, reply, &["--json"])).get("usage"), Some(&Value::Null));
+}
+
+#[test]
+fn an_empty_reply_is_a_failure() {
+    let output = ask(200, json!({"choices": [{"message": {"content": ""}}]}), &[]);
+    assert_eq!(output.status.code(), Some(1));
 }
 
 #[test]

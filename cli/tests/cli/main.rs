@@ -1,9 +1,11 @@
 //! The `amphi` program, run as a user runs it.
 
 mod ask;
+mod doctor;
 mod new;
 mod recipes;
 mod runs;
+mod server;
 mod trace;
 
 use std::path::Path;

@@ -142,6 +142,7 @@ impl Spans {
                     gen_ai.usage.input_tokens = Empty,
                     gen_ai.usage.output_tokens = Empty,
                     gen_ai.usage.cache_read.input_tokens = Empty,
+                    gen_ai.usage.cache_write.input_tokens = Empty,
                     gen_ai.usage.cache_creation.input_tokens = Empty,
                     gen_ai.usage.reasoning.output_tokens = Empty,
                     gen_ai.input.messages = Empty,
@@ -241,6 +242,8 @@ impl Spans {
             ("gen_ai.usage.input_tokens", usage.input),
             ("gen_ai.usage.output_tokens", usage.output),
             ("gen_ai.usage.cache_read.input_tokens", usage.cache_read),
+            ("gen_ai.usage.cache_write.input_tokens", usage.cache_write),
+            // Its earlier name, which many back ends still read.
             ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write),
             ("gen_ai.usage.reasoning.output_tokens", usage.reasoning),
         ] {

@@ -24,7 +24,7 @@ export interface ProviderModel {
 
 const loadRuntime = loader(() => import("./wasm/providers/amphi.js"));
 
-/** The model that `spec` names, such as `anthropic:claude-sonnet-4-5` or `ollama:qwen3`. */
+/** The model that `spec` names, such as `anthropic:claude-sonnet-5-5` or `ollama:qwen3`. */
 export function provider(spec: string, options: ProviderOptions = {}): ProviderModel {
   const { baseUrl: given } = options;
   const baseUrl = given?.startsWith("/") ? new URL(given, location.href).href : given;

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::decode::{Decoder, Reply, Slot, stream_error};
-use crate::error::{gave_up, unreadable};
+use crate::error::unreadable;
 use crate::json::{Raw, Str, or_null, parse, unquote};
 
 /// An event, or a whole message.
@@ -109,7 +109,7 @@ impl Decoder for Events {
         Ok(())
     }
 
-    fn end(&mut self, reply: &mut Reply) {
+    fn end(&mut self, reply: &mut Reply, _: &mut Deltas<'_>) {
         for (_, block) in self.blocks.drain(..) {
             match block {
                 Block::Thinking { text, kept, signature }
@@ -225,16 +225,10 @@ impl Events {
 }
 
 fn stop(reason: Option<&str>, details: Raw<'_>, reply: &mut Reply) -> Result<()> {
-    reply.finish = Some(match reason {
-        None => return Ok(()),
-        Some("max_tokens" | "model_context_window_exceeded" | "pause_turn") => Finish::Length,
-        Some("refusal") => {
-            let details: Value = parse(or_null(details))?;
-            reply.add_refusal(details["explanation"].as_str().unwrap_or_default());
-            Finish::Refusal
-        }
-        Some(reason @ "schema_enforcement_failed") => return Err(gave_up(reason)),
-        Some(_) => Finish::Stop,
-    });
+    reply.end_with(reason.unwrap_or_default(), None)?;
+    if reply.finish == Some(Finish::Refusal) {
+        let details: Value = parse(or_null(details))?;
+        reply.add_refusal(details["explanation"].as_str().unwrap_or_default());
+    }
     Ok(())
 }

@@ -91,7 +91,11 @@ fn results(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
         let tool_use_id = call_id(turn, &result.call_id, nth);
         Ok(Block::ToolResult { tool_use_id, is_error: result.is_error, content })
     });
-    blocks.collect()
+    let mut blocks = blocks.collect::<Result<Vec<_>>>()?;
+    if let said @ [_, ..] = history::said(turn.message) {
+        blocks.extend(history::content(said, block)?);
+    }
+    Ok(blocks)
 }
 
 fn assistant(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {

@@ -2,29 +2,58 @@
 
 mod decode;
 mod messages;
-mod rules;
 
 use amphi_core::provider::WireKey;
 use amphi_core::{Effort, Message, OutputFormat, Request, Result, Role, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Abilities, Adapter, Layout, NativeFormat, Options, Plan, Turn, schema};
+use crate::encode::{Adapter, Layout, Options, Plan, Turn, schema};
 use crate::json::write;
-use rules::{Rules, Thinking};
+use crate::profile::{Thinking, thinking_budget};
+
+const LEAST_BUDGET: u32 = 1024;
+/// The protocol demands a limit. This one is for a model whose own is not known.
+const USUAL_MAX_TOKENS: u32 = 8192;
 
 pub(crate) struct Anthropic {
-    options: Options,
-    rules: Rules,
+    pub options: Options,
 }
 
 impl Anthropic {
-    pub fn new(options: Options) -> Self {
-        Self { rules: Rules::of(&options), options }
+    fn cache_control(&self) -> Option<Value> {
+        let is_wanted = self.options.cache && !self.options.profile.omits("cache_control");
+        is_wanted.then(|| json!({"type": "ephemeral"}))
     }
 
-    fn cache_control(&self) -> Option<Value> {
-        (self.options.cache && self.options.is_own).then(|| json!({"type": "ephemeral"}))
+    /// The values of `thinking` and of `output_config.effort`.
+    fn reasoning(&self, effort: Option<Effort>, max_tokens: u32) -> (Value, Option<&str>) {
+        let profile = &self.options.profile;
+        let level = match (profile.thinking, effort) {
+            (Thinking::Budget, Some(effort)) => {
+                // A quarter of the limit stays for the answer, where the least budget allows that.
+                let budget = thinking_budget(effort).min(max_tokens / 4 * 3).max(LEAST_BUDGET);
+                let thinks = effort > Effort::Off && budget < max_tokens;
+                let enabled = json!({"type": "enabled", "budget_tokens": budget});
+                return (if thinks { enabled } else { json!({"type": "disabled"}) }, None);
+            }
+            (_, Some(Effort::Off)) => {
+                let name = Some(profile.name_of(Effort::Off)).filter(|name| *name != "none");
+                return (json!({"type": name.unwrap_or("disabled")}), None);
+            }
+            (_, Some(effort)) => Some(profile.name_of(effort)),
+            // It is their default, and is named only to carry `block_binding`.
+            _ if profile.bound_thinking => None,
+            _ => return (Value::Null, None),
+        };
+        // Compaction, hooks and think units rewrite the conversation, which must not end the run.
+        let binding = json!({"prefix_mismatch_behavior": "drop_block"});
+        let thinking = json!({
+            "type": "adaptive",
+            "display": level.map(|_| "summarized"),
+            "block_binding": profile.bound_thinking.then_some(binding),
+        });
+        (thinking, level)
     }
 }
 
@@ -35,7 +64,7 @@ impl Adapter for Anthropic {
 
     fn headers(&self) -> Vec<(&'static str, &'static str)> {
         let mut headers = vec![("anthropic-version", "2023-06-01")];
-        if self.rules.binds_thinking {
+        if self.options.profile.bound_thinking {
             headers.push(("anthropic-beta", "thinking-binding-controls-2026-08-01"));
         }
         headers
@@ -45,22 +74,22 @@ impl Adapter for Anthropic {
         Layout { system: Some(r#""system":"#), ..Layout::USUAL }
     }
 
-    fn abilities(&self, request: &Request, issuer: &str) -> Result<Abilities> {
-        let has_budget = self.rules.thinking == Thinking::Budget;
-        let mut effort = request.effort;
-        let mut uses_budget = has_budget && effort.is_some_and(|effort| effort > Effort::Off);
-        if uses_budget && self.options.is_own && is_in_unsigned_turn(&request.messages, issuer) {
-            (effort, uses_budget) = (None, false);
-        }
-        let format = request.output.as_ref().filter(|_| self.rules.has_format);
-        let has_format = format.map(is_expressible).transpose()?.unwrap_or(false);
-        Ok(Abilities {
-            can_force: self.rules.can_force && !uses_budget,
-            can_forbid: self.options.is_own,
-            native_format: if has_format { NativeFormat::Always } else { NativeFormat::Never },
-            reads_format: self.options.is_own,
-            effort,
+    fn effort(&self, request: &Request, issuer: &str) -> Option<Effort> {
+        let needs_signature =
+            self.options.profile.thinking == Thinking::Budget && self.options.is_own;
+        request.effort.filter(|effort| {
+            !(needs_signature
+                && *effort > Effort::Off
+                && is_in_unsigned_turn(&request.messages, issuer))
         })
+    }
+
+    fn can_express(&self, format: &OutputFormat) -> Result<bool> {
+        let verdict =
+            format.wire().get_or_encode(WireKey::new("anthropic can express it"), |out| {
+                write(out, &schema::anthropic_strict(format.schema()).is_some())
+            });
+        Ok(*verdict? == *b"true")
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
@@ -72,8 +101,9 @@ impl Adapter for Anthropic {
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let max_tokens = plan.sampling.max_tokens.unwrap_or(self.rules.default_max_tokens);
-        let (thinking, effort) = self.rules.reasoning(plan.effort, max_tokens);
+        let max_tokens =
+            plan.sampling.max_tokens.or(self.options.profile.output).unwrap_or(USUAL_MAX_TOKENS);
+        let (thinking, effort) = self.reasoning(plan.effort, max_tokens);
         json!({
             "model": self.options.model,
             "stream": self.options.stream,
@@ -97,13 +127,6 @@ impl Adapter for Anthropic {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::new(decode::Events::new(self.options.is_own))
     }
-}
-
-fn is_expressible(format: &OutputFormat) -> Result<bool> {
-    let verdict = format.wire().get_or_encode(WireKey::new("anthropic can express it"), |out| {
-        write(out, &schema::anthropic_strict(format.schema()).is_some())
-    });
-    Ok(*verdict? == *b"true")
 }
 
 /// Whether the conversation stands amid tool calls that no thinking of this provider led to, as

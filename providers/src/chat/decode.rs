@@ -1,14 +1,12 @@
 //! The chunks of a Chat Completions reply.
 
-use std::borrow::Cow;
-
 use amphi_core::{Deltas, Finish, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::decode::{Decoder, Reply, Slot, Tokens, stream_error};
-use crate::error::gave_up;
-use crate::json::{Few, Raw, Str, filled, is_object, parse, unquote};
+use super::calls::{Calls, Fragment};
+use crate::decode::{Decoder, Ending, Reply, Tokens, stream_error};
+use crate::json::{Few, Raw, Str, filled, parse, unquote};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
@@ -24,6 +22,8 @@ struct Chunk<'a> {
 #[derive(Deserialize)]
 struct Groq {
     usage: Option<Box<Tokens>>,
+    /// Why the stream was stopped early.
+    error: Option<Box<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -33,6 +33,8 @@ struct Choice<'a> {
     delta: Option<Change<'a>>,
     message: Option<Box<Change<'a>>>,
     finish_reason: Option<Str<'a>>,
+    /// What OpenRouter was told by the model's own provider.
+    native_finish_reason: Option<Str<'a>>,
     error: Raw<'a>,
 }
 
@@ -44,22 +46,8 @@ struct Change<'a> {
     reasoning: Raw<'a>,
     reasoning_details: Raw<'a>,
     refusal: Raw<'a>,
-    tool_calls: Option<Few<Call<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Call<'a> {
-    index: Option<i64>,
-    #[serde(borrow)]
-    id: Option<Str<'a>>,
-    function: Option<Function<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Function<'a> {
-    #[serde(borrow)]
-    name: Option<Str<'a>>,
-    arguments: Raw<'a>,
+    tool_calls: Option<Few<Fragment<'a>>>,
+    extra_content: Raw<'a>,
 }
 
 /// A part of Mistral's content.
@@ -67,17 +55,23 @@ struct Function<'a> {
 struct Piece {
     text: Option<String>,
     thinking: Option<Vec<Piece>>,
+    signature: Option<String>,
 }
 
 #[derive(Default)]
 pub(super) struct Chunks {
     has_begun: bool,
-    /// Each call, with the index that it opened under.
-    calls: Vec<(Option<i64>, Slot)>,
+    /// Whether a `delta` has held any text.
+    has_streamed_text: bool,
+    calls: Calls,
     /// The field that reasoning came in, and goes back in.
     reasoning_field: Option<&'static str>,
     /// OpenRouter's signed reasoning.
     details: Vec<Map<String, Value>>,
+    /// Mistral's blocks of reasoning, each with any signature.
+    blocks: Vec<(String, Option<String>)>,
+    /// What Gemini wants back on the message.
+    extra_content: Option<Value>,
 }
 
 impl Decoder for Chunks {
@@ -91,6 +85,9 @@ impl Decoder for Chunks {
         {
             tokens.update(&mut reply.usage);
         }
+        if let Some(error) = chunk.x_groq.and_then(|groq| groq.error).filter(|it| **it != "") {
+            return Err(stream_error(&json!({"error": error}).to_string()));
+        }
         let mut choices = chunk.choices.iter().flatten();
         let Some(choice) = choices.find(|choice| choice.index.unwrap_or(0) == 0) else {
             return Ok(());
@@ -103,38 +100,58 @@ impl Decoder for Chunks {
         let is_only = !std::mem::replace(&mut self.has_begun, true) && !reason.is_empty();
         match (&choice.delta, &choice.message) {
             (delta, Some(whole)) if delta.is_none() || is_only => {
-                reply.finish = Some(Finish::Stop);
-                self.change(whole, true, reply, deltas)?;
+                reply.finish.get_or_insert(Finish::Stop);
+                // Some end a stream with the whole message once more.
+                if !self.has_streamed_text {
+                    self.text(whole, reply, deltas)?;
+                }
+                self.calls.add_whole(
+                    whole.tool_calls.as_deref().unwrap_or_default(),
+                    reply,
+                    deltas,
+                )?;
             }
-            (Some(delta), _) => self.change(delta, false, reply, deltas)?,
+            (Some(delta), _) => {
+                self.has_streamed_text |= filled(delta.content).is_some();
+                self.text(delta, reply, deltas)?;
+                for fragment in delta.tool_calls.iter().flatten() {
+                    self.calls.add_fragment(fragment, reply, deltas)?;
+                }
+            }
             _ => {}
         }
-        reply.finish = match reason {
-            "" => reply.finish,
-            "length" | "model_length" | "max_tokens" => Some(Finish::Length),
-            "content_filter" => Some(Finish::Refusal),
-            reason @ ("error" | "abort" | "insufficient_system_resource") => {
-                return Err(gave_up(reason));
-            }
-            _ => Some(Finish::Stop),
-        };
-        Ok(())
+        let native = choice.native_finish_reason.as_deref().filter(|native| {
+            matches!(Ending::of(native), Ending::Length | Ending::Refusal | Ending::MalformedCall)
+        });
+        reply.end_with(native.unwrap_or(reason), None)
     }
 
-    fn end(&mut self, reply: &mut Reply) {
+    fn end(&mut self, reply: &mut Reply, deltas: &mut Deltas<'_>) {
+        // `[DONE]` says that the stream is whole, even if no chunk said why it ended.
+        if reply.is_done && self.has_begun {
+            reply.finish.get_or_insert(Finish::Stop);
+        }
+        self.calls.release(reply, deltas);
         if !self.details.is_empty() {
             reply.keep(json!({"details": self.details}));
+        } else if self.blocks.iter().any(|(_, signature)| signature.is_some()) {
+            let block = |(text, signature): &(_, _)| json!({"text": text, "signature": signature});
+            let blocks: Vec<_> = self.blocks.iter().map(block).collect();
+            reply.keep(json!({"field": "content", "blocks": blocks}));
         } else if let Some(field) = self.reasoning_field {
             reply.keep(json!({"field": field}));
+        }
+        if let Some(extra_content) = self.extra_content.take() {
+            reply.keep(json!({"extra_content": extra_content}));
         }
     }
 }
 
 impl Chunks {
-    fn change(
+    /// Adds all but the calls.
+    fn text(
         &mut self,
         change: &Change<'_>,
-        is_whole: bool,
         reply: &mut Reply,
         deltas: &mut Deltas<'_>,
     ) -> Result<()> {
@@ -165,18 +182,26 @@ impl Chunks {
         if let Some(raw) = filled(change.refusal) {
             reply.add_refusal(&unquote(raw.get())?);
         }
-        for call in change.tool_calls.iter().flatten() {
-            self.call(call, is_whole, reply, deltas)?;
-            reply.check_size()?;
+        if let Some(raw) = change.extra_content {
+            reply.count(raw.get().len());
+            self.extra_content = Some(parse(raw.get())?);
         }
         Ok(())
     }
 
     fn pieces(&mut self, pieces: Vec<Piece>, reply: &mut Reply, deltas: &mut Deltas<'_>) {
         for piece in pieces {
-            for thought in piece.thinking.into_iter().flatten().filter_map(|piece| piece.text) {
-                self.reasoning_field = Some("content");
+            let signature = piece.signature.filter(|signature| !signature.is_empty());
+            if piece.thinking.is_some() || signature.is_some() {
+                let thoughts = piece.thinking.into_iter().flatten();
+                let thought: String = thoughts.filter_map(|piece| piece.text).collect();
                 reply.add_reasoning(&thought, deltas);
+                reply.count(signature.as_ref().map_or(0, String::len));
+                self.reasoning_field = Some("content");
+                match self.blocks.last_mut() {
+                    Some((text, open @ None)) => (text.push_str(&thought), *open = signature).1,
+                    _ => self.blocks.push((thought, signature)),
+                }
             }
             if let Some(text) = piece.text {
                 reply.add_text(&text, deltas);
@@ -204,58 +229,5 @@ impl Chunks {
                 (_, _, value) => drop(last.insert(key, value)),
             }
         }
-    }
-
-    fn call(
-        &mut self,
-        call: &Call<'_>,
-        is_whole: bool,
-        reply: &mut Reply,
-        deltas: &mut Deltas<'_>,
-    ) -> Result<()> {
-        let id = call.id.as_deref().unwrap_or_default();
-        let name = call.function.as_ref().and_then(|f| f.name.as_deref()).unwrap_or_default();
-        let raw = call.function.as_ref().and_then(|function| function.arguments);
-        let arguments = match raw.map_or(r#""""#, |raw| raw.get()) {
-            quoted if quoted.starts_with('"') => unquote(quoted)?,
-            object => Cow::Borrowed(object),
-        };
-        match self.continued(call.index, id, name, &arguments, reply).filter(|_| !is_whole) {
-            Some(slot) => {
-                reply.name_call(slot, name, deltas);
-                reply.append(slot, &arguments, deltas);
-            }
-            None => {
-                self.calls.push((call.index, reply.add_call(id, name, &arguments, deltas)));
-            }
-        }
-        Ok(())
-    }
-
-    /// The call that a fragment belongs to. Servers reuse indices and ids, or leave them out.
-    fn continued(
-        &self,
-        index: Option<i64>,
-        id: &str,
-        name: &str,
-        arguments: &str,
-        reply: &Reply,
-    ) -> Option<Slot> {
-        let same_id =
-            |slot: Slot| id.is_empty() || reply.call(slot).is_some_and(|call| call.id == id);
-        let mut candidates = self.calls.iter().rev().filter(|(_, slot)| same_id(*slot));
-        let same_index = candidates.clone().find(|(opened, _)| *opened == index);
-        if name.is_empty() {
-            // Some give each fragment an id of its own.
-            let by_index =
-                || self.calls.iter().rfind(|(opened, _)| index.is_some() && *opened == index);
-            return same_index.or(candidates.next()).or_else(by_index).map(|(_, slot)| *slot);
-        }
-        let slot = same_index?.1;
-        let open = reply.call(slot)?;
-        let starts_anew = (arguments.is_empty() && id.is_empty()) || arguments.starts_with('{');
-        let is_another = open.name != name
-            || (starts_anew && open.arguments.ends_with('}') && is_object(&open.arguments));
-        (open.name.is_empty() || !is_another).then_some(slot)
     }
 }

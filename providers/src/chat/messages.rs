@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use amphi_core::{Part, Result, Role};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::dialect::Dialect;
 use crate::encode::history::{self, Piece, TextOr, Turn};
 use crate::json::write_item;
+use crate::profile::Profile;
 
 #[derive(Serialize)]
 struct Message<'a> {
@@ -20,11 +21,14 @@ struct Message<'a> {
     reasoning: Option<Reasoning<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a Value>,
 }
 
 impl<'a> Message<'a> {
     fn new(role: Role, content: TextOr<'a, Content<'a>>) -> Self {
-        Self { role, tool_call_id: None, content, reasoning: None, tool_calls: Vec::new() }
+        let (tool_call_id, reasoning, tool_calls, extra_content) = Default::default();
+        Self { role, tool_call_id, content, reasoning, tool_calls, extra_content }
     }
 }
 
@@ -40,6 +44,8 @@ enum Content<'a> {
     /// Mistral's form of reasoning.
     Thinking {
         thinking: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        signature: Option<&'a str>,
     },
 }
 
@@ -64,6 +70,8 @@ enum Reasoning<'a> {
 struct Call<'a> {
     id: Cow<'a, str>,
     function: Function<'a>,
+    #[serde(flatten)]
+    kept: Map<String, Value>,
 }
 
 #[derive(Serialize)]
@@ -72,17 +80,17 @@ struct Function<'a> {
     arguments: &'a str,
 }
 
-pub(super) fn write_turn(dialect: Dialect, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+pub(super) fn write_turn(
+    dialect: Dialect,
+    profile: &Profile,
+    turn: Turn<'_>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     match turn.message.role() {
-        Role::Assistant => assistant(dialect, turn, out),
-        Role::Tool => results(dialect, turn, out),
+        Role::Assistant => assistant(dialect, profile, turn, out),
+        Role::Tool => results(dialect, profile, turn, out),
         role => said(role, turn.message.parts(), out),
     }
-}
-
-/// Mistral takes no user's message directly after a result.
-pub(super) fn acknowledge(out: &mut Vec<u8>) -> Result<()> {
-    write_item(out, &Message::new(Role::Assistant, TextOr::Text("I have the results.".into())))
 }
 
 fn call_id<'a>(dialect: Dialect, turn: Turn<'a>, id: &'a str, nth: usize) -> Cow<'a, str> {
@@ -94,52 +102,77 @@ fn call_id<'a>(dialect: Dialect, turn: Turn<'a>, id: &'a str, nth: usize) -> Cow
     turn.id(id, nth, is_accepted)
 }
 
-fn assistant(dialect: Dialect, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-    let (text, thought) = (turn.message.text(), turn.message.reasoning());
-    let calls = turn.message.tool_calls().enumerate().map(|(nth, call)| Call {
-        id: call_id(dialect, turn, &call.id, nth),
-        function: Function {
-            name: history::tool_name(&call.name),
-            arguments: history::arguments(call),
-        },
-    });
-    let tool_calls: Vec<_> = calls.collect();
-    if text.is_empty() && tool_calls.is_empty() {
-        return Ok(());
+/// Kept data is more fields for the `call` that follows it, or else is about the whole message.
+fn calls<'a>(dialect: Dialect, profile: &Profile, turn: Turn<'a>) -> Vec<Call<'a>> {
+    let (mut calls, mut before) = (Vec::new(), None::<&Map<_, _>>);
+    for part in turn.message.parts() {
+        if let Part::ToolCall(call) = part {
+            let mut kept = before.cloned().unwrap_or_default();
+            if profile.signed_calls && calls.is_empty() && kept.is_empty() {
+                let unsigned = json!({"google": {"thought_signature": history::UNSIGNED}});
+                kept.insert("extra_content".into(), unsigned);
+            }
+            let (name, arguments) = (history::tool_name(&call.name), history::arguments(call));
+            let id = call_id(dialect, turn, &call.id, calls.len());
+            calls.push(Call { id, function: Function { name, arguments }, kept });
+        }
+        before = turn.own(part).and_then(|kept| kept["call"].as_object());
     }
-    let kept = turn.own_data().next().unwrap_or(&Value::Null);
+    calls
+}
+
+fn assistant(dialect: Dialect, profile: &Profile, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+    let (text, thought) = (turn.message.text(), turn.message.reasoning());
+    let tool_calls = calls(dialect, profile, turn);
+    let is_reasoning =
+        |kept: &&Value| ["field", "details"].iter().any(|key| kept.get(key).is_some());
+    let kept = turn.own_data().find(is_reasoning).filter(|_| profile.reasoning_back);
+    let kept = kept.unwrap_or(&Value::Null);
     let field = kept["field"].as_str();
     let content = if field == Some("content") {
-        let thinking = serde_json::to_value([Content::Text { text: &thought }])?;
-        let answer = (!text.is_empty()).then_some(Content::Text { text: &text });
-        TextOr::List([Content::Thinking { thinking }].into_iter().chain(answer).collect())
+        let block = |text, signature| Content::Thinking {
+            thinking: json!([{"type": "text", "text": text}]),
+            signature,
+        };
+        let mut blocks: Vec<_> = match kept["blocks"].as_array() {
+            Some(signed) => signed
+                .iter()
+                .map(|it| block(it["text"].as_str(), it["signature"].as_str()))
+                .collect(),
+            None => vec![block(Some(&*thought), None)],
+        };
+        blocks.extend((!text.is_empty()).then_some(Content::Text { text: &text }));
+        TextOr::List(blocks)
     } else {
         TextOr::Text(Cow::Borrowed(&text))
     };
     let reasoning = match (kept.get("details"), field) {
         (_, Some("reasoning_content")) => Some(Reasoning::Content(&thought)),
-        _ if dialect == Dialect::DeepSeek => Some(Reasoning::Content("")),
+        _ if dialect == Dialect::DeepSeek && profile.reasoning_back => Some(Reasoning::Content("")),
         (Some(details), _) => Some(Reasoning::Details(details)),
         (_, Some("reasoning")) => Some(Reasoning::Plain(&thought)),
         _ => None,
     };
-    write_item(out, &Message { reasoning, tool_calls, ..Message::new(Role::Assistant, content) })
+    let extra_content = turn.own_data().find_map(|kept| kept.get("extra_content"));
+    let plain = Message::new(Role::Assistant, content);
+    write_item(out, &Message { reasoning, tool_calls, extra_content, ..plain })
 }
 
-fn results(dialect: Dialect, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+fn results(dialect: Dialect, profile: &Profile, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
     for (nth, result) in turn.message.tool_results().enumerate() {
         let tool_call_id = Some(call_id(dialect, turn, &result.call_id, nth));
         let content = TextOr::Text(history::result_text(result));
         write_item(out, &Message { tool_call_id, ..Message::new(Role::Tool, content) })?;
     }
-    let images = history::result_images(turn.message);
-    if images.is_empty() {
+    let following = history::after_results(turn.message);
+    if following.is_empty() {
         return Ok(());
     }
-    if dialect == Dialect::Mistral {
-        acknowledge(out)?;
+    if profile.alternate {
+        let content = TextOr::Text(history::ACKNOWLEDGEMENT.into());
+        write_item(out, &Message::new(Role::Assistant, content))?;
     }
-    said(Role::User, &images, out)
+    said(Role::User, &following, out)
 }
 
 /// Writes the system prompt or a user's message.

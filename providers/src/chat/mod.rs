@@ -1,15 +1,15 @@
 //! OpenAI Chat Completions, and the servers that speak it with an accent.
 
+mod calls;
 mod decode;
 mod dialect;
 mod messages;
 
-use amphi_core::{Effort, Message, Request, Result, ToolChoice};
+use amphi_core::{Effort, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Abilities, Adapter, NativeFormat, Options, Plan, Turn, history, schema};
-use crate::family;
+use crate::encode::{Adapter, Options, Plan, Turn, schema};
 pub(crate) use dialect::Dialect;
 
 pub(crate) struct Chat {
@@ -19,29 +19,18 @@ pub(crate) struct Chat {
 
 impl Adapter for Chat {
     fn path(&self, base: &str) -> String {
-        format!("{base}/chat/completions")
-    }
-
-    fn abilities(&self, request: &Request, _: &str) -> Result<Abilities> {
-        Ok(Abilities {
-            can_force: match self.dialect {
-                Dialect::DeepSeek => request.effort == Some(Effort::Off),
-                // Claude cannot be forced while it thinks, and its newer models not at all.
-                Dialect::OpenRouter => !self.options.model.contains("anthropic/"),
-                _ => true,
-            },
-            can_forbid: self.dialect != Dialect::Compatible,
-            native_format: match self.dialect {
-                Dialect::Groq => NativeFormat::Never,
-                dialect => NativeFormat::beside_tools(dialect == Dialect::OpenAi),
-            },
-            reads_format: self.dialect == Dialect::OpenAi,
-            effort: request.effort,
-        })
+        // Groq's and Mistral's SDKs add these themselves.
+        let version = match self.dialect {
+            _ if base.ends_with("/v1") => "",
+            Dialect::Groq if !base.ends_with("/openai") => "/openai/v1",
+            Dialect::Groq | Dialect::Mistral => "/v1",
+            _ => "",
+        };
+        format!("{base}{version}/chat/completions")
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
-        let (parameters, strict) = schema::openai(schema, self.dialect == Dialect::OpenAi);
+        let (parameters, strict) = schema::openai(schema, self.options.profile.strict);
         let mut function =
             json!({"name": name, "description": description, "parameters": parameters});
         if strict {
@@ -51,33 +40,20 @@ impl Adapter for Chat {
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        messages::write_turn(self.dialect, turn, out)
-    }
-
-    fn after_results(&self, results: &Message, out: &mut Vec<u8>) -> Result<()> {
-        // Results with images are followed by a user's message already.
-        if self.dialect == Dialect::Mistral && history::result_images(results).is_empty() {
-            messages::acknowledge(out)?;
-        }
-        Ok(())
+        messages::write_turn(self.dialect, &self.options.profile, turn, out)
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let Options { model, stream, cache, .. } = &self.options;
-        let limit = match self.dialect {
-            Dialect::OpenAi | Dialect::Groq => "max_completion_tokens",
-            _ => "max_tokens",
-        };
-        let asks_usage = *stream && self.dialect != Dialect::Mistral;
+        let Options { model, stream, cache, profile, .. } = &self.options;
         let asks_cache =
             *cache && self.dialect == Dialect::OpenRouter && model.contains("anthropic/");
         let mut settings = json!({
             "model": model,
             "stream": stream,
-            "stream_options": asks_usage.then(|| json!({"include_usage": true})),
+            "stream_options": stream.then(|| json!({"include_usage": true})),
             "cache_control": asks_cache.then(|| json!({"type": "ephemeral"})),
             "temperature": plan.sampling.temperature,
-            limit: plan.sampling.max_tokens,
+            profile.limit_field: plan.sampling.max_tokens,
             "tool_choice": match &plan.choice {
                 ToolChoice::None => json!("none"),
                 ToolChoice::Required => json!("required"),
@@ -88,7 +64,7 @@ impl Adapter for Chat {
                 if self.dialect == Dialect::DeepSeek {
                     return json!({"type": "json_object"});
                 }
-                let (schema, strict) = schema::openai(format.schema(), self.dialect == Dialect::OpenAi);
+                let (schema, strict) = schema::openai(format.schema(), profile.strict);
                 let format = json!({"name": format.name(), "schema": schema, "strict": strict});
                 json!({"type": "json_schema", "json_schema": format})
             }),
@@ -104,42 +80,15 @@ impl Adapter for Chat {
 
 impl Chat {
     fn reasoning(&self, plan: &Plan<'_>) -> Value {
-        let model = &self.options.model;
-        let is_any = |names: &[&str]| names.iter().any(|name| model.contains(name));
-        // In this protocol these refuse to reason beside tools, and from 5.6 they reason by default.
-        let first = if plan.effort.is_some() { (5, 4) } else { (5, 6) };
-        if self.dialect == Dialect::OpenAi
-            && plan.has_tools
-            && family::openai_reasons(model)
-            && (first..(6, 0)).contains(&family::version(model))
-        {
-            return json!({"reasoning_effort": "none"});
-        }
         let Some(effort) = plan.effort else { return json!({}) };
-        let is_off = effort == Effort::Off;
-        let level = match self.dialect {
-            Dialect::DeepSeek if is_off => return json!({"thinking": {"type": "disabled"}}),
+        let level = self.options.profile.name_of(effort);
+        match self.dialect {
+            Dialect::DeepSeek if effort == Effort::Off => json!({"thinking": {"type": "disabled"}}),
             Dialect::DeepSeek => {
-                let level = match effort {
-                    Effort::Minimal | Effort::Low => "low",
-                    Effort::Medium | Effort::High => "high",
-                    _ => "max",
-                };
-                return json!({"thinking": {"type": "enabled"}, "reasoning_effort": level});
+                json!({"thinking": {"type": "enabled"}, "reasoning_effort": level})
             }
-            Dialect::OpenRouter => {
-                return json!({"reasoning": {"effort": family::effort_name(effort)}});
-            }
-            Dialect::Groq if is_any(&["llama", "kimi", "compound"]) => None,
-            Dialect::Groq if is_any(&["qwen"]) => Some(if is_off { "none" } else { "default" }),
-            Dialect::Mistral
-                if is_any(&["-small", "-medium"]) && !is_any(&["magistral", "devstral"]) =>
-            {
-                Some(if is_off { "none" } else { "high" })
-            }
-            Dialect::Mistral => None,
-            dialect => family::openai_effort(model, dialect == Dialect::OpenAi, effort),
-        };
-        json!({"reasoning_effort": level})
+            Dialect::OpenRouter => json!({"reasoning": {"effort": level}}),
+            _ => json!({"reasoning_effort": level}),
+        }
     }
 }

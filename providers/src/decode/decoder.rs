@@ -11,5 +11,5 @@ pub(crate) trait Decoder: Send {
     fn event(&mut self, data: &str, reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()>;
 
     /// Adds what could be known only at the end.
-    fn end(&mut self, _: &mut Reply) {}
+    fn end(&mut self, _: &mut Reply, _: &mut Deltas<'_>) {}
 }

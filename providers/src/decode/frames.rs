@@ -1,5 +1,7 @@
 //! Cutting a body into events, in place: an event that arrives whole is never copied.
 
+use std::borrow::Cow;
+
 use amphi_core::Result;
 
 use crate::error::unreadable;
@@ -27,10 +29,28 @@ impl Framing {
             Self::Whole
         }
     }
+
+    /// The framing of a body that begins like this, since servers mislabel theirs. `None` if more
+    /// must be seen.
+    fn seen_in(self, start: &[u8]) -> Option<Self> {
+        const FIELDS: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
+        let start = without_bom(start).trim_ascii_start();
+        if FIELDS.iter().any(|field| start.starts_with(field)) {
+            Some(Self::ServerSentEvents)
+        } else if FIELDS.iter().chain([&BOM]).any(|field| field.starts_with(start)) {
+            None
+        } else if self == Self::ServerSentEvents && matches!(start, [b'{' | b'[', ..]) {
+            Some(Self::Whole)
+        } else {
+            Some(self)
+        }
+    }
 }
 
 pub(super) struct Frames {
     pub framing: Framing,
+    /// Whether the body's start has confirmed the framing, or corrected it.
+    is_settled: bool,
     /// The start of a line whose end has not arrived.
     line: Vec<u8>,
     /// The data of an event whose blank line has not arrived.
@@ -42,16 +62,44 @@ pub(super) struct Frames {
 
 impl Frames {
     pub fn new(framing: Framing) -> Self {
-        Self { framing, line: Vec::new(), data: Vec::new(), after_cr: false, received: 0 }
+        let (is_settled, line, data, after_cr, received) = Default::default();
+        Self { framing, is_settled, line, data, after_cr, received }
+    }
+
+    /// How many bytes of an unfinished event there are.
+    pub fn held(&self) -> usize {
+        self.line.len() + self.data.len()
     }
 
     /// Gives the data of each event that `bytes` completes to `on_data`.
     pub fn feed(
         &mut self,
-        mut bytes: &[u8],
+        bytes: &[u8],
         on_data: &mut impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         self.received += bytes.len() as u64;
+        if self.received > MOST_STREAM_BYTES {
+            return Err(unreadable("the stream is longer than 2 GiB"));
+        }
+        if self.is_settled {
+            return self.cut(bytes, on_data);
+        }
+        let held = std::mem::take(&mut self.line);
+        let start: Cow<_> =
+            if held.is_empty() { bytes.into() } else { [&held, bytes].concat().into() };
+        let Some(framing) = self.framing.seen_in(&start) else {
+            self.line = without_bom(&start).trim_ascii_start().to_vec();
+            return Ok(());
+        };
+        (self.framing, self.is_settled) = (framing, true);
+        self.cut(without_bom(&start).trim_ascii_start(), on_data)
+    }
+
+    fn cut(
+        &mut self,
+        mut bytes: &[u8],
+        on_data: &mut impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         while self.framing != Framing::Whole && !bytes.is_empty() {
             if std::mem::take(&mut self.after_cr) {
                 bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
@@ -77,11 +125,8 @@ impl Frames {
                 self.read_line(&whole, on_data)?;
             }
         }
-        if self.line.len() + self.data.len() + bytes.len() > MOST_EVENT_BYTES {
+        if self.held() + bytes.len() > MOST_EVENT_BYTES {
             return Err(unreadable("one event is larger than 32 MiB"));
-        }
-        if self.received > MOST_STREAM_BYTES {
-            return Err(unreadable("the stream is longer than 2 GiB"));
         }
         self.line.extend_from_slice(bytes);
         Ok(())

@@ -16,6 +16,8 @@ use crate::json::parse;
 pub(crate) struct Reader {
     frames: Frames,
     events: Events,
+    /// The most that has been held of an unfinished event, since the reply last grew.
+    most_held: usize,
 }
 
 struct Events {
@@ -26,11 +28,17 @@ struct Events {
 impl Reader {
     pub fn new(content_type: &str, decoder: Box<dyn Decoder>, reply: Reply) -> Self {
         let events = Events { decoder: Shortcut::new(decoder), reply };
-        Self { frames: Frames::new(Framing::of(content_type)), events }
+        Self { frames: Frames::new(Framing::of(content_type)), events, most_held: 0 }
     }
 
-    pub fn feed(&mut self, bytes: &[u8], deltas: &mut Deltas<'_>) -> Result<()> {
-        self.frames.feed(bytes, &mut |data| self.events.read(data, deltas))
+    /// Says whether these bytes got the reply any further. Keep-alives of any kind do not.
+    pub fn feed(&mut self, bytes: &[u8], deltas: &mut Deltas<'_>) -> Result<bool> {
+        let before = self.events.progress();
+        self.frames.feed(bytes, &mut |data| self.events.read(data, deltas))?;
+        let has_grown = self.events.progress() != before;
+        let is_arriving = self.frames.held() > self.most_held && !bytes.trim_ascii().is_empty();
+        self.most_held = if has_grown { 0 } else { self.most_held.max(self.frames.held()) };
+        Ok(has_grown || is_arriving)
     }
 
     /// Whether the format's last event has come.
@@ -54,12 +62,16 @@ impl Reader {
             self.events.read(&rest, deltas)?;
         }
         let Events { mut decoder, mut reply, .. } = self.events;
-        decoder.end(&mut reply);
-        reply.into_response()
+        decoder.end(&mut reply, deltas);
+        reply.into_response(deltas)
     }
 }
 
 impl Events {
+    fn progress(&self) -> ((usize, usize), u64) {
+        (self.reply.size(), self.reply.usage.total())
+    }
+
     fn read(&mut self, data: &[u8], deltas: &mut Deltas<'_>) -> Result<()> {
         if self.reply.is_done || data.is_empty() {
             return Ok(());

@@ -67,8 +67,8 @@ impl Shortcut {
         Ok(())
     }
 
-    pub fn end(&mut self, reply: &mut Reply) {
-        self.decoder.end(reply);
+    pub fn end(&mut self, reply: &mut Reply, deltas: &mut Deltas<'_>) {
+        self.decoder.end(reply, deltas);
     }
 
     fn learn(&mut self, event: &str, text: Range<usize>, reply: &Reply) {

@@ -1,10 +1,11 @@
 //! What a wire format supplies.
 
-use amphi_core::{Error, Message, Request, Result};
+use amphi_core::{Effort, OutputFormat, Request, Result};
 use serde_json::Value;
 
 use super::history::Turn;
-use super::plan::{Abilities, Plan};
+use super::options::Options;
+use super::plan::Plan;
 use crate::decode::Decoder;
 
 /// The fixed text of a format's requests.
@@ -21,6 +22,8 @@ impl Layout {
         Self { tools: [r#""tools":["#, "],"], system: None, messages: r#""messages":["# };
 }
 
+pub(crate) type MakeAdapter = fn(Options) -> Box<dyn Adapter>;
+
 /// A wire format.
 pub(crate) trait Adapter: Send + Sync {
     /// The endpoint's path, given the base URL's without its last slash.
@@ -35,26 +38,30 @@ pub(crate) trait Adapter: Send + Sync {
         Layout::USUAL
     }
 
-    fn abilities(&self, request: &Request, issuer: &str) -> Result<Abilities>;
+    /// The effort to ask for, where the conversation can rule the request's own out.
+    fn effort(&self, request: &Request, _issuer: &str) -> Option<Effort> {
+        request.effort
+    }
+
+    /// Whether the protocol's own output format can hold this one.
+    fn can_express(&self, _: &OutputFormat) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// The types of image that are taken.
+    fn image_types(&self) -> &'static [&'static str] {
+        &["image/png", "image/jpeg", "image/gif", "image/webp"]
+    }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value;
 
     /// Writes a message as any number of list items, each with a comma before it. Where the system
-    /// prompt has a field of its own, it is written as that field's value.
+    /// prompt has a field of its own, it is written as that field's value. A message of results
+    /// may end in what a user [said](super::history::said) next.
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()>;
-
-    /// Writes the list items that must stand between results and a user's message.
-    fn after_results(&self, _results: &Message, _out: &mut Vec<u8>) -> Result<()> {
-        Ok(())
-    }
 
     /// Every other field. Those that are `null` are left out.
     fn settings(&self, plan: &Plan<'_>) -> Value;
 
     fn decoder(&self) -> Box<dyn Decoder>;
-
-    /// Whether this rejection showed a limit of the model, which requests respect from now on.
-    fn learns_from(&self, _: &Error) -> bool {
-        false
-    }
 }

@@ -4,36 +4,40 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use amphi_core::provider::WireKey;
-use amphi_core::{Effort, Message, Request, Result, Role, ToolChoice};
+use amphi_core::text::stable_hash;
+use amphi_core::{Effort, Error, Message, Request, Result, Role, ToolChoice};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::adapter::{Adapter, Layout};
+use super::adapter::{Adapter, Layout, MakeAdapter};
 use super::blocks::Blocks;
 use super::body::Body;
-use super::history::Turn;
-use super::options::{Options, Sampling, StructuredOutput};
+use super::conversation;
+use super::history::{NOTHING, Turn};
+use super::options::{Options, Sampling};
 use super::plan::{self, Plan, described};
 use super::schema::InOrder;
-use crate::decode::{Reader, Reply};
+use crate::decode::{Asked, Reader, Reply};
 use crate::error::misconfigured;
 use crate::json::{write, write_item};
+use crate::profile::{SystemPrompt, lessons};
+use crate::property_names::Renames;
 
 /// How many encodings of its settings a model keeps.
 const MOST_TAILS: usize = 16;
 
 /// All that the settings of one model's requests vary with.
-type TailKey = (Option<Effort>, ToolChoice, Option<Bytes>, bool, Sampling);
+type TailKey = (Option<Effort>, bool, ToolChoice, Option<Bytes>, Sampling);
 
 pub(crate) struct Encoder {
     pub adapter: Box<dyn Adapter>,
+    pub options: Options,
+    make_adapter: MakeAdapter,
     issuer: Arc<str>,
-    /// All that the encoding of a message or a tool depends on.
-    scope: String,
+    /// A hash of all that the encoding of a message or a tool depends on.
+    scope: u64,
     key: WireKey,
     layout: Layout,
-    structured_output: Option<StructuredOutput>,
-    sampling: Sampling,
     extra_fields: Value,
     extra_tools: Bytes,
     tails: Mutex<Vec<(TailKey, Bytes)>>,
@@ -41,13 +45,9 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(
-        adapter: Box<dyn Adapter>,
-        issuer: String,
-        options: &Options,
-        mut extra_fields: Value,
-    ) -> Result<Self> {
-        let layout = adapter.layout();
+    pub fn new(make_adapter: MakeAdapter, issuer: Arc<str>, options: Options) -> Result<Self> {
+        let adapter = make_adapter(options.clone());
+        let (layout, mut extra_fields) = (adapter.layout(), options.extra_body.clone());
         let extra = extra_fields.as_object_mut();
         let extra = extra.ok_or_else(|| misconfigured("`extra_body` takes a JSON object"))?;
         let mut owned =
@@ -55,24 +55,26 @@ impl Encoder {
         if let Some(name) = owned.find(|name| extra.contains_key(*name)) {
             return Err(misconfigured(format!("`extra_body` cannot replace `{name}`")));
         }
+        extra.values_mut().for_each(|value| drop_nulls_in_lists(value, false));
         let mut extra_tools = Vec::new();
-        match extra.remove("tools") {
-            Some(Value::Array(tools)) => {
+        match extra.remove("tools").unwrap_or_default() {
+            Value::Array(tools) => {
                 tools.iter().try_for_each(|t| write_item(&mut extra_tools, t))?
             }
-            Some(_) => return Err(misconfigured("`tools` in `extra_body` must be a list")),
-            None => {}
+            Value::Null => {}
+            _ => return Err(misconfigured("`tools` in `extra_body` must be a list")),
         }
-        let Options { model, is_own, cache, .. } = options;
-        let scope = format!("{issuer} {model} {is_own} {cache}");
+        options.sampling.checked()?;
+        let Options { model, is_own, cache, profile, .. } = &options;
+        let scope = stable_hash(format!("{issuer} {model} {is_own} {cache} {profile}").as_bytes());
         Ok(Self {
-            key: WireKey::new(&scope),
+            key: WireKey::new(scope),
             scope,
             adapter,
-            issuer: issuer.into(),
+            options,
+            make_adapter,
+            issuer,
             layout,
-            structured_output: options.structured_output,
-            sampling: options.sampling.checked()?,
             extra_fields,
             extra_tools: extra_tools.into(),
             tails: Mutex::default(),
@@ -80,17 +82,51 @@ impl Encoder {
         })
     }
 
-    /// The body, and the name of the response tool if it has one.
-    pub fn encode(&self, request: &Request) -> Result<(Body, Option<String>)> {
-        let abilities = self.adapter.abilities(request, &self.issuer)?;
-        let plan =
-            Plan::new(request, abilities, self.structured_output, self.sampling.under(request)?)?;
+    /// An encoder for the same model, with more rules in its profile.
+    pub fn with_rules(&self, rules: &str) -> Result<Self> {
+        let mut options = self.options.clone();
+        options.profile.apply(rules)?;
+        Self::new(self.make_adapter, self.issuer.clone(), options)
+    }
+
+    /// Rules that may cure this refusal of `request`, and the encoder that has them. Rules that
+    /// would leave the request as it was are passed over.
+    pub fn learn(&self, request: &Request, error: &Error) -> Option<(String, Self)> {
+        let (profile, mut refused) = (&self.options.profile, None);
+        let body = |encoder: &Self| Some(encoder.encode(request).ok()?.0.to_vec());
+        let effort = self.plan(request).ok()?.effort;
+        lessons(error, profile, effort).into_iter().find_map(|rules| {
+            let encoder = self.with_rules(&rules).ok()?;
+            let is_changed =
+                body(&encoder)? != *refused.get_or_insert_with(|| body(self)).as_ref()?;
+            is_changed.then_some((rules, encoder))
+        })
+    }
+
+    fn plan<'a>(&self, request: &'a Request) -> Result<Plan<'a>> {
+        let format = request.output.as_ref();
+        let is_expressible = format.map_or(Ok(true), |format| self.adapter.can_express(format))?;
+        Plan::new(
+            request,
+            &self.options,
+            self.adapter.effort(request, &self.issuer),
+            is_expressible,
+        )
+    }
+
+    /// The body, and what is needed to read its reply.
+    pub fn encode(&self, request: &Request) -> Result<(Body, Asked)> {
+        let plan = self.plan(request)?;
+        let answer_tool = plan.answer_tool.as_ref().map(|(name, _)| name.clone());
+        let asked = Asked::new(request, answer_tool, self.has_renames(request, &plan)?);
         let mut body = Body::new(request.messages.len().min(64) + 8, self.blocks.clone());
         body.text("{");
         self.tools(request, &plan, &mut body)?;
 
-        let system = plan.system(request)?;
-        let system = system.map(|system| self.message(&system, None)).transpose()?;
+        let mut system = plan.system(request)?;
+        let said_by_user = system.take_if(|_| self.options.profile.system == SystemPrompt::User);
+        let system =
+            system.map(|system| self.message(&system, self.key, None, &asked)).transpose()?;
         if let (Some(field), Some(system)) = (self.layout.system, &system) {
             body.text(field);
             body.push(system.clone());
@@ -100,22 +136,32 @@ impl Encoder {
         if let (None, Some(system)) = (self.layout.system, system) {
             body.items(system);
         }
-        self.history(request.messages.iter().chain(&plan.reminder), &mut body)?;
+        let messages = said_by_user.iter().chain(&request.messages).chain(&plan.reminder);
+        self.history(messages, request.messages.len(), &asked, &mut body)?;
         body.push(self.tail(&plan)?);
-        Ok((body, plan.answer_tool.map(|(name, _)| name)))
+        Ok((body, asked))
     }
 
     /// A reader for the reply to a request that [`encode`](Self::encode) made.
-    pub fn reader(&self, content_type: &str, answer_tool: Option<String>) -> Reader {
-        Reader::new(
-            content_type,
-            self.adapter.decoder(),
-            Reply::new(self.issuer.clone(), answer_tool),
-        )
+    pub fn reader(&self, content_type: &str, asked: Asked) -> Reader {
+        Reader::new(content_type, self.adapter.decoder(), Reply::new(self.issuer.clone(), asked))
+    }
+
+    fn has_renames(&self, request: &Request, plan: &Plan<'_>) -> Result<bool> {
+        let schemas = request.tools().iter().map(|spec| &spec.input_schema);
+        let in_answer = || match &plan.answer_tool {
+            Some((_, format)) => Renames::are_needed(format.wire(), [format.schema()].into_iter()),
+            None => Ok(false),
+        };
+        Ok(self.options.profile.plain_names
+            && (Renames::are_needed(request.tools().wire(), schemas)? || in_answer()?))
     }
 
     fn tools(&self, request: &Request, plan: &Plan<'_>, body: &mut Body) -> Result<()> {
         let tool = |out: &mut Vec<u8>, name: &str, description: &str, schema: &Value| {
+            let renames = self.options.profile.plain_names.then(|| Renames::of(schema)).flatten();
+            let mended = renames.map(|renames| renames.schema());
+            let schema = mended.as_ref().unwrap_or(schema);
             write_item(out, &InOrder(&self.adapter.tool(name, description, schema)))
         };
         let ([open, close], tools) = (self.layout.tools, request.tools());
@@ -132,7 +178,7 @@ impl Encoder {
                 })?);
             }
             if let Some((name, format)) = &plan.answer_tool {
-                let key = WireKey::new((&self.scope, name));
+                let key = WireKey::new((self.scope, name));
                 let encode = |out: &mut _| tool(out, name, plan::ANSWER_TOOL, format.schema());
                 body.items(format.wire().get_or_encode(key, encode)?);
             }
@@ -150,50 +196,95 @@ impl Encoder {
     fn history<'a>(
         &self,
         messages: impl Iterator<Item = &'a Message>,
+        count: usize,
+        asked: &Asked,
         body: &mut Body,
     ) -> Result<()> {
-        let mut ids = HashSet::with_capacity(messages.size_hint().0 / 2);
-        let (mut repeats_at, mut results) = (None, None);
-        for (position, message) in messages.enumerate() {
-            if message.role() != Role::Tool {
-                let repeats = message.tool_calls().filter(|call| !ids.insert(&call.id)).count();
+        let (mut ids, mut repeats_at) = (HashSet::with_capacity(count / 2), None);
+        for (position, group) in conversation::groups(messages).enumerate() {
+            let Some((last, before)) = group.split_last() else { continue };
+            let role = group[0].role();
+            if role != Role::Tool {
+                let repeats = last.tool_calls().filter(|call| !ids.insert(&call.id)).count();
                 repeats_at = (repeats > 0).then_some(position);
             }
-            if let (Some(results), Role::User) = (results, message.role()) {
-                let mut between = Vec::new();
-                self.adapter.after_results(results, &mut between)?;
-                body.items(between.into());
+            if position == 0 && role == Role::Assistant && self.options.profile.alternate {
+                body.items(self.message(&Message::user(NOTHING), self.key, None, asked)?);
             }
-            results = (message.role() == Role::Tool).then_some(message);
-            if message.role() == Role::System {
-                // One that was pushed into the list by hand: not every format has a place for it.
-                body.items(self.message(&Message::user(message.text()), None)?);
-            } else {
-                body.items(self.message(message, repeats_at)?);
-            }
+            let is_renamed = asked.has_renames
+                && last.tool_calls().any(|call| asked.renames(&call.name).is_some());
+            let is_merged = !before.is_empty() || role == Role::System;
+            let key = match (repeats_at, is_renamed, is_merged) {
+                (None, false, false) => self.key,
+                variant => WireKey::new((self.scope, variant)),
+            };
+            body.items(match is_merged {
+                true => self.merged(last, &group, key, repeats_at, asked)?,
+                false => self.message(last, key, repeats_at, asked)?,
+            });
         }
         Ok(())
     }
 
-    fn key_at(&self, repeats_at: Option<usize>) -> WireKey {
-        repeats_at.map_or(self.key, |position| WireKey::new((&self.scope, position)))
+    fn message(
+        &self,
+        message: &Message,
+        key: WireKey,
+        repeats_at: Option<usize>,
+        asked: &Asked,
+    ) -> Result<Bytes> {
+        message.wire().get_or_encode(key, |out| self.write(message, repeats_at, asked, out))
     }
 
-    fn message(&self, message: &Message, repeats_at: Option<usize>) -> Result<Bytes> {
-        let turn = Turn { message, issuer: &self.issuer, repeats_at };
-        message.wire().get_or_encode(self.key_at(repeats_at), |out| self.adapter.message(turn, out))
+    /// A group's encoding is kept with its `last` message, behind the digest of the others. Only
+    /// the first is kept, or a message that follows ever new ones would grow without end.
+    fn merged(
+        &self,
+        last: &Message,
+        group: &[&Message],
+        key: WireKey,
+        repeats_at: Option<usize>,
+        asked: &Asked,
+    ) -> Result<Bytes> {
+        let digest = conversation::digest(&group[..group.len() - 1])?;
+        let encode = |out: &mut Vec<u8>| {
+            out.extend(digest);
+            self.write(&conversation::merged(group), repeats_at, asked, out)
+        };
+        let mut bytes = last.wire().get_or_encode(key, encode)?;
+        if !bytes.starts_with(&digest) {
+            let mut fresh = Vec::new();
+            encode(&mut fresh)?;
+            bytes = fresh.into();
+        }
+        Ok(bytes.slice(digest.len()..))
+    }
+
+    fn write(
+        &self,
+        message: &Message,
+        repeats_at: Option<usize>,
+        asked: &Asked,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let message =
+            &conversation::fitted(message, (&self.options, self.adapter.image_types()), asked)?;
+        self.adapter.message(Turn { message, issuer: &self.issuer, repeats_at }, out)
     }
 
     /// The end of the list of messages, and the settings. They come last so that a change of them
     /// leaves the start of the request as it was.
     fn tail(&self, plan: &Plan<'_>) -> Result<Bytes> {
         let format = plan.format.map(described).transpose()?;
-        let key = (plan.effort, plan.choice.clone(), format, plan.has_tools, plan.sampling);
+        let key = (plan.effort, plan.wants_reasoning, plan.choice.clone(), format, plan.sampling);
         let mut tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, tail)) = tails.iter().find(|(known, _)| *known == key) {
             return Ok(tail.clone());
         }
         let mut settings = self.adapter.settings(plan);
+        for path in &self.options.profile.omit {
+            settings.pointer_mut(&format!("/{}", path.replace('.', "/"))).map(Value::take);
+        }
         drop_unset(&mut settings);
         json_patch::merge(&mut settings, &self.extra_fields);
         let mut tail = b"]".to_vec();
@@ -220,4 +311,16 @@ fn drop_unset(settings: &mut Value) {
         }
         !value.is_null()
     });
+}
+
+/// A merge patch takes the `null` fields out of objects, but not out of those in a list.
+fn drop_nulls_in_lists(value: &mut Value, is_in_list: bool) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls_in_lists(item, true)),
+        Value::Object(fields) => fields.retain(|_, field| {
+            drop_nulls_in_lists(field, is_in_list);
+            !(is_in_list && field.is_null())
+        }),
+        _ => {}
+    }
 }

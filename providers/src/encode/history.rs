@@ -10,11 +10,17 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::media;
 use crate::error::misconfigured;
 use crate::json::is_object;
 
 /// Stands for content that is empty where a provider insists on some.
-const NOTHING: &str = "(empty)";
+pub(crate) const NOTHING: &str = "(empty)";
+/// The model's line between results and a user's message, where roles must alternate.
+pub(crate) const ACKNOWLEDGEMENT: &str = "I have the results.";
+
+/// What Gemini takes in place of a signature, on a call that it did not write.
+pub(crate) const UNSIGNED: &str = "skip_thought_signature_validator";
 
 /// One message, and what its encoding depends on.
 #[derive(Clone, Copy)]
@@ -98,13 +104,21 @@ pub(crate) fn result_text(result: &ToolResult) -> Cow<'_, str> {
     }
 }
 
-/// The images of a message's results as a user's content, for formats whose results are text.
-pub(crate) fn result_images(message: &Message) -> Vec<Part> {
+/// What a user said after the results of this message.
+pub(crate) fn said(message: &Message) -> &[Part] {
+    let parts = message.parts();
+    let last_result = parts.iter().rposition(|part| matches!(part, Part::ToolResult(_)));
+    &parts[last_result.map_or(0, |last| last + 1)..]
+}
+
+/// A user's content to follow results that can only be text: their images, and what was [`said`].
+pub(crate) fn after_results(message: &Message) -> Vec<Part> {
     let mut parts = Vec::new();
     for result in message.tool_results().filter(|result| images(&result.content).next().is_some()) {
         parts.push(format!("From the result of {}:", result.name).into());
         parts.extend(images(&result.content).cloned().map(Part::Image));
     }
+    parts.extend_from_slice(said(message));
     parts
 }
 
@@ -116,15 +130,13 @@ pub(crate) enum Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn of(image: &'a Image) -> Result<Self> {
+        let media_type = media::type_of(image).unwrap_or_default();
         match image {
-            Image::Url(url) => {
-                let inline = url.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
-                Ok(inline.map_or(Self::Url(url), |(media_type, data)| Self::Base64 {
-                    media_type,
-                    data: data.into(),
-                }))
-            }
-            Image::Bytes { media_type, data } => {
+            Image::Url(url) => Ok(match media::inline(url) {
+                Some((_, data)) => Self::Base64 { media_type, data: data.into() },
+                None => Self::Url(url),
+            }),
+            Image::Bytes { data, .. } => {
                 Ok(Self::Base64 { media_type, data: BASE64_STANDARD.encode(data).into() })
             }
             other => Err(misconfigured(format!(

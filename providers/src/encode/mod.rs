@@ -4,16 +4,18 @@
 mod adapter;
 mod blocks;
 mod body;
+mod conversation;
 mod encoder;
 pub(crate) mod history;
+mod media;
 mod options;
 mod plan;
 pub(crate) mod schema;
 
-pub(crate) use adapter::{Adapter, Layout};
+pub(crate) use adapter::{Adapter, Layout, MakeAdapter};
 pub(crate) use body::Body;
 pub(crate) use encoder::Encoder;
 pub(crate) use history::Turn;
 pub use options::StructuredOutput;
 pub(crate) use options::{Options, Sampling};
-pub(crate) use plan::{Abilities, NativeFormat, Plan};
+pub(crate) use plan::Plan;

@@ -1,8 +1,10 @@
 //! A model's settings, and those that a request may override.
 
 use amphi_core::{Request, Result};
+use serde_json::Value;
 
 use crate::error::misconfigured;
+use crate::profile::Profile;
 
 /// How a model is asked for an answer of a given type. The answer is validated in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,11 +24,13 @@ pub(crate) struct Options {
     pub model: String,
     /// Whether the model is the vendor's own, and not another behind the same protocol.
     pub is_own: bool,
+    pub profile: Profile,
     pub stream: bool,
     pub cache: bool,
     pub sampling: Sampling,
     pub context_window: Option<u32>,
     pub structured_output: Option<StructuredOutput>,
+    pub extra_body: Value,
 }
 
 /// The settings that both a model and a request can have.
@@ -38,7 +42,7 @@ pub(crate) struct Sampling {
 
 impl Sampling {
     /// These settings, with the request's in their place where it has any.
-    pub(super) fn under(self, request: &Request) -> Result<Self> {
+    pub fn under(self, request: &Request) -> Result<Self> {
         let temperature = request.temperature.or(self.temperature);
         Self { temperature, max_tokens: request.max_tokens.or(self.max_tokens) }.checked()
     }

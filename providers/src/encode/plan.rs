@@ -4,43 +4,20 @@ use amphi_core::provider::WireKey;
 use amphi_core::{Effort, Message, OutputFormat, Purpose, Request, Result, ToolChoice};
 use bytes::Bytes;
 
-use super::options::{Sampling, StructuredOutput};
+use super::options::{Options, Sampling, StructuredOutput};
 use super::schema::InOrder;
 use crate::error::misconfigured;
 use crate::json::write;
+use crate::profile::NativeFormat;
 
 pub(super) const ANSWER_TOOL: &str =
     "Give your final answer. Call this alone, once you need no other tool.";
 
-/// When the protocol's own output format can be used.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NativeFormat {
-    Never,
-    /// Its grammar would leave the model no way to call a tool.
-    WithoutTools,
-    Always,
-}
-
-impl NativeFormat {
-    pub fn beside_tools(works: bool) -> Self {
-        if works { Self::Always } else { Self::WithoutTools }
-    }
-}
-
-/// What a model can do for one request.
-pub(crate) struct Abilities {
-    /// Whether a call can be demanded.
-    pub can_force: bool,
-    /// Whether tools can be sent and yet forbidden. Some local servers ignore the tool choice.
-    pub can_forbid: bool,
-    pub native_format: NativeFormat,
-    /// Whether the model gets to read that format. A local server only constrains its tokens.
-    pub reads_format: bool,
-    pub effort: Option<Effort>,
-}
-
 pub(crate) struct Plan<'a> {
+    /// The model's nearest level.
     pub effort: Option<Effort>,
+    /// Whether reasoning is wanted, and not just more than the model can stop.
+    pub wants_reasoning: bool,
     pub sampling: Sampling,
     /// Whether any tool is sent, the response tool included.
     pub has_tools: bool,
@@ -59,11 +36,21 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(super) fn new(
         request: &'a Request,
-        can: Abilities,
-        way: Option<StructuredOutput>,
-        sampling: Sampling,
+        options: &Options,
+        wanted_effort: Option<Effort>,
+        is_expressible: bool,
     ) -> Result<Self> {
-        let tools = request.tools();
+        let (tools, profile) = (request.tools(), &options.profile);
+        let effort = effort(request, options, wanted_effort)?;
+        let is_reasoning = effort.map_or(profile.default_reasoning, |level| level > Effort::Off);
+        let can_force = profile.forced_calls.holds(is_reasoning);
+        let native_format =
+            if is_expressible { profile.native_output } else { NativeFormat::Never };
+        let Sampling { temperature, max_tokens } = options.sampling.under(request)?;
+        let sampling = Sampling {
+            temperature: temperature.filter(|_| profile.temperature.holds(is_reasoning)),
+            max_tokens: max_tokens.map(|tokens| tokens.min(profile.output.unwrap_or(u32::MAX))),
+        };
         if let ToolChoice::Named(name) = &request.tool_choice
             && tools.get(name).is_none()
         {
@@ -72,11 +59,10 @@ impl<'a> Plan<'a> {
         // A model that has tried to answer is done with its tools, and can now be held to the format.
         let must_answer = tools.is_empty()
             || request.tool_choice == ToolChoice::None
-            || (can.native_format != NativeFormat::Always
-                && request.purpose == Purpose::Correction);
-        let has_format = can.native_format == NativeFormat::Always
-            || (can.native_format == NativeFormat::WithoutTools && must_answer);
-        let way = way.unwrap_or(match (has_format, can.can_force) {
+            || (native_format != NativeFormat::Always && request.purpose == Purpose::Correction);
+        let has_format = native_format == NativeFormat::Always
+            || (native_format == NativeFormat::WithoutTools && must_answer);
+        let way = options.structured_output.unwrap_or(match (has_format, can_force) {
             (true, _) => StructuredOutput::Native,
             (false, true) => StructuredOutput::Tool,
             (false, false) => StructuredOutput::Instruction,
@@ -97,18 +83,19 @@ impl<'a> Plan<'a> {
             (ToolChoice::Auto, Some(_)) => ToolChoice::Required,
             _ => wanted.clone(),
         };
-        let clashes = output(is_native).is_some() && can.native_format != NativeFormat::Always;
+        let clashes = output(is_native).is_some() && native_format != NativeFormat::Always;
         // Tools that are forbidden stay if they can, for the sake of the prompt cache.
-        let offers_tools = !must_answer || (can.can_forbid && !tools.is_empty() && !clashes);
+        let offers_tools = !must_answer || (profile.forbid_calls && !tools.is_empty() && !clashes);
         let has_tools = offers_tools || answer_tool.is_some();
         let reminder = match &choice {
-            _ if can.can_force => None,
+            _ if can_force => None,
             ToolChoice::Required => Some(Message::user("Reply by calling one of your tools.")),
             ToolChoice::Named(name) => Some(Message::user(format!("Reply by calling `{name}`."))),
             _ => None,
         };
         Ok(Self {
-            effort: can.effort,
+            effort,
+            wants_reasoning: effort.is_some() && wanted_effort > Some(Effort::Off) && is_reasoning,
             sampling,
             has_tools,
             offers_tools,
@@ -116,7 +103,7 @@ impl<'a> Plan<'a> {
             format: output(is_native),
             answer_tool,
             instruction: output(
-                way == StructuredOutput::Instruction || (is_native && !can.reads_format),
+                way == StructuredOutput::Instruction || (is_native && !profile.reads_format),
             ),
             reminder,
         })
@@ -131,6 +118,25 @@ impl<'a> Plan<'a> {
             "{before}Give your final answer as one JSON object and nothing else. It must match \
              the JSON Schema {schema}"
         ))))
+    }
+}
+
+/// The level to send. A model that takes tools only without reasoning gets it turned off.
+fn effort(request: &Request, options: &Options, wanted: Option<Effort>) -> Result<Option<Effort>> {
+    let Options { model, profile, .. } = options;
+    let level = wanted.and_then(|wanted| profile.nearest(wanted));
+    let reasons_unasked = profile.default_reasoning && !profile.efforts.is_empty();
+    let is_reasoning = level.map_or(reasons_unasked, |level| level > Effort::Off);
+    if request.tools().is_empty() || profile.tools.holds(is_reasoning) {
+        return Ok(level);
+    }
+    match (profile.tools.holds(false), profile.nearest(Effort::Off)) {
+        (true, Some(Effort::Off)) => Ok(Some(Effort::Off)),
+        (true, _) => Err(misconfigured(format!(
+            "`{model}` always reasons, and in this protocol takes no tools while it does: use \
+             `openai:{model}`, or `.profile(\"tools=yes\")` if your server allows it"
+        ))),
+        (false, _) => Err(misconfigured(format!("the profile of `{model}` says `tools=no`"))),
     }
 }
 

@@ -6,7 +6,6 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::decode::{Decoder, Reply, stream_error};
-use crate::error::gave_up;
 use crate::json::{Few, Raw, Str, parse};
 
 #[derive(Deserialize)]
@@ -83,7 +82,7 @@ impl Decoder for Chunks {
         }
         self.count(&chunk.usage_metadata.unwrap_or_default(), &mut reply.usage);
         if let Some(reason) = chunk.prompt_feedback.and_then(|feedback| feedback.block_reason) {
-            reply.refusal = format!("the prompt was blocked ({reason})");
+            reply.add_refusal(&format!("the prompt was blocked ({reason})"));
             reply.finish = Some(Finish::Refusal);
         }
         let mut candidates = chunk.candidates.iter().flatten();
@@ -94,32 +93,11 @@ impl Decoder for Chunks {
             add_part(part.get(), reply, deltas)?;
         }
         let Some(reason) = candidate.finish_reason.as_deref() else { return Ok(()) };
-        let explained = || match &candidate.finish_message {
-            Some(message) => format!("{reason}: {}", &**message),
-            None => reason.to_owned(),
-        };
-        let is_any = |signs: &[&str]| signs.iter().any(|sign| reason.contains(sign));
-        reply.finish = Some(match reason {
-            "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
-            "MAX_TOKENS" | "CONTINUATION" => Finish::Length,
-            _ if is_any(&[
-                "SAFETY",
-                "RECITATION",
-                "PROHIBITED",
-                "BLOCKLIST",
-                "SPII",
-                "LANGUAGE",
-                "ARMOR",
-            ]) =>
-            {
-                reply.refusal = explained();
-                Finish::Refusal
-            }
-            _ if is_any(&["MALFORMED", "TOOL_CALL", "MISSING_"]) => {
-                return Err(gave_up(&explained()));
-            }
-            _ => Finish::Stop,
-        });
+        let (explanation, before) = (candidate.finish_message.as_deref(), reply.finish);
+        reply.end_with(reason, explanation)?;
+        if reply.finish == Some(Finish::Refusal) && before != reply.finish {
+            reply.add_refusal(&explanation.map_or(reason.into(), |why| format!("{reason}: {why}")));
+        }
         Ok(())
     }
 }

@@ -8,11 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::encode::history::{self, Piece, Source, Turn};
-use crate::family::Version;
 use crate::json::{write, write_item};
-
-/// What Gemini takes in place of a signature, on a call that it did not write.
-const UNSIGNED: &str = "skip_thought_signature_validator";
 
 #[derive(Serialize)]
 struct Content<T> {
@@ -66,24 +62,24 @@ enum ModelPart<'a> {
     Kept(&'a Value),
 }
 
-pub(super) fn write_turn(turn: Turn<'_>, version: Version, out: &mut Vec<u8>) -> Result<()> {
+pub(super) fn write_turn(turn: Turn<'_>, must_sign: bool, out: &mut Vec<u8>) -> Result<()> {
     match turn.message.role() {
         Role::System => write(out, &json!({"parts": [{"text": turn.message.text()}]})),
         Role::User => user(turn.message.parts(), out),
-        Role::Assistant => assistant(turn, version, out),
+        Role::Assistant => assistant(turn, must_sign, out),
         Role::Tool => results(turn, out),
     }
 }
 
 /// Kept data is either a whole `part`, or the `signature` of the text or call that follows it.
-fn assistant(turn: Turn<'_>, version: Version, out: &mut Vec<u8>) -> Result<()> {
+fn assistant(turn: Turn<'_>, must_sign: bool, out: &mut Vec<u8>) -> Result<()> {
     let (mut parts, mut signature, mut calls) = (Vec::new(), None, 0);
     for part in turn.message.parts() {
         let data = match part {
             Part::Text(text) if !text.is_empty() => Payload::Text(text),
             Part::ToolCall(call) => {
                 let (name, id) = (history::tool_name(&call.name), call_id(turn, &call.id, calls));
-                signature = signature.or((calls == 0 && version >= (3, 0)).then_some(UNSIGNED));
+                signature = signature.or((calls == 0 && must_sign).then_some(history::UNSIGNED));
                 calls += 1;
                 Payload::FunctionCall { name, id, args: history::arguments_object(call)? }
             }
@@ -117,8 +113,9 @@ fn results(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
         }
     });
     write_item(out, &Content { role: "user", parts: parts.collect() })?;
-    let images = history::result_images(turn.message);
-    if images.is_empty() { Ok(()) } else { user(&images, out) }
+    // Results take no other part beside them.
+    let following = history::after_results(turn.message);
+    if following.is_empty() { Ok(()) } else { user(&following, out) }
 }
 
 fn user(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {

@@ -3,16 +3,18 @@
 mod decode;
 mod messages;
 
-use amphi_core::{Effort, Request, Result, ToolChoice};
+use amphi_core::{Effort, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Abilities, Adapter, Layout, NativeFormat, Options, Plan, Turn, schema};
-use crate::family::{self, Version};
+use crate::encode::{Adapter, Layout, Options, Plan, Turn, schema};
+use crate::profile::{Thinking, thinking_budget};
+
+/// For a model that is told not to think, and cannot stop.
+const LEAST_BUDGET: u32 = 128;
 
 pub(crate) struct Gemini {
-    options: Options,
-    version: Version,
+    pub options: Options,
 }
 
 impl Adapter for Gemini {
@@ -33,14 +35,17 @@ impl Adapter for Gemini {
         }
     }
 
-    fn abilities(&self, request: &Request, _: &str) -> Result<Abilities> {
-        Ok(Abilities {
-            can_force: true,
-            can_forbid: true,
-            native_format: NativeFormat::beside_tools(self.version >= (3, 0)),
-            reads_format: true,
-            effort: request.effort,
-        })
+    fn image_types(&self) -> &'static [&'static str] {
+        &[
+            "image/png",
+            "image/jpeg",
+            "image/gif",
+            "image/webp",
+            "image/heic",
+            "image/heif",
+            "image/avif",
+            "image/bmp",
+        ]
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
@@ -48,7 +53,7 @@ impl Adapter for Gemini {
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        messages::write_turn(turn, self.version, out)
+        messages::write_turn(turn, self.options.profile.signed_calls, out)
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
@@ -65,7 +70,7 @@ impl Adapter for Gemini {
             "generationConfig": {
                 "temperature": plan.sampling.temperature,
                 "maxOutputTokens": plan.sampling.max_tokens,
-                "thinkingConfig": plan.effort.and_then(|effort| self.thinking(effort)),
+                "thinkingConfig": plan.effort.map(|effort| self.thinking(effort, plan.wants_reasoning)),
                 "responseMimeType": format.map(|_| "application/json"),
                 "responseJsonSchema": format.map(|format| schema::gemini(format.schema())),
             },
@@ -78,24 +83,13 @@ impl Adapter for Gemini {
 }
 
 impl Gemini {
-    pub fn new(options: Options) -> Self {
-        Self { version: family::version(&options.model), options }
-    }
-
-    fn thinking(&self, effort: Effort) -> Option<Value> {
-        let (is_pro, shows) = (self.options.model.contains("-pro"), effort > Effort::Off);
-        if self.version < (2, 5) {
-            return None;
+    fn thinking(&self, effort: Effort, shows: bool) -> Value {
+        let profile = &self.options.profile;
+        if profile.thinking != Thinking::Budget {
+            let level = profile.name_of(effort).to_uppercase();
+            return json!({"thinkingLevel": level, "includeThoughts": shows});
         }
-        if self.version < (3, 0) {
-            let budget = family::thinking_budget(effort).max(if is_pro { 128 } else { 0 });
-            return Some(json!({"thinkingBudget": budget, "includeThoughts": shows}));
-        }
-        let level = match effort {
-            Effort::Off | Effort::Minimal if !is_pro && self.version < (3, 7) => "minimal",
-            Effort::Medium if is_pro && self.version == (3, 0) => "high",
-            _ => family::three_levels(effort),
-        };
-        Some(json!({"thinkingLevel": level.to_uppercase(), "includeThoughts": shows}))
+        let budget = thinking_budget(effort).min(if shows { u32::MAX } else { LEAST_BUDGET });
+        json!({"thinkingBudget": budget, "includeThoughts": shows})
     }
 }

@@ -64,16 +64,16 @@ impl Decoder for Lines {
             reply.add_call(id.as_deref().unwrap_or_default(), &function.name, arguments, deltas);
         }
         if line.done == Some(true) {
-            let is_cut = line.done_reason.as_deref() == Some("length");
-            reply.finish = Some(if is_cut { Finish::Length } else { Finish::Stop });
+            reply.finish = Some(Finish::Stop);
             reply.usage =
                 Usage::tokens(line.prompt_eval_count.unwrap_or(0), line.eval_count.unwrap_or(0));
             reply.is_done = true;
+            reply.end_with(line.done_reason.as_deref().unwrap_or_default(), None)?;
         }
         Ok(())
     }
 
-    fn end(&mut self, reply: &mut Reply) {
+    fn end(&mut self, reply: &mut Reply, _: &mut Deltas<'_>) {
         if self.has_thought {
             reply.keep(json!({"field": "thinking"}));
         }

@@ -47,15 +47,23 @@ struct Function<'a> {
 pub(super) fn write_turn(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
     let message = turn.message;
     if message.role() == Role::Tool {
-        return message.tool_results().enumerate().try_for_each(|(nth, result)| {
+        for (nth, result) in message.tool_results().enumerate() {
             let result = ToolResult {
                 tool_name: &result.name,
                 tool_call_id: turn.id(&result.call_id, nth, true),
                 content: history::result_text(result),
                 images: images(&result.content)?,
             };
-            write_item(out, &result)
-        });
+            write_item(out, &result)?;
+        }
+        let said = history::said(message).to_vec();
+        if said.is_empty() {
+            return Ok(());
+        }
+        return write_turn(
+            Turn { message: &amphi_core::Message::new(Role::User, said), ..turn },
+            out,
+        );
     }
     let calls = message.tool_calls().enumerate().map(|(nth, call)| {
         let function = Function { name: &call.name, arguments: history::arguments_object(call)? };

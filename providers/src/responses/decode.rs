@@ -118,7 +118,7 @@ impl Events {
             }
         }
         if !items.is_empty() {
-            reply.start_over(deltas);
+            reply.start_over();
         }
         items.into_iter().for_each(|item| add_item(item, reply, deltas));
         Ok(())
@@ -132,6 +132,10 @@ fn add_item(mut item: Value, reply: &mut Reply, deltas: &mut Deltas<'_>) {
         let all = item.as_object().into_iter().flatten();
         all.filter(is_wanted).map(|(name, value)| (name.clone(), value.clone())).collect()
     };
+    let is_output = matches!(text(&item, "type"), "message" | "function_call");
+    if is_output && item["status"] == "incomplete" && reply.finish == Some(Finish::Stop) {
+        reply.finish = Some(Finish::Length);
+    }
     match text(&item, "type") {
         "message" => {
             reply.keep(json!({"message": fields(&["id", "phase", "status"])}));
@@ -149,9 +153,6 @@ fn add_item(mut item: Value, reply: &mut Reply, deltas: &mut Deltas<'_>) {
                 text(&item, "arguments"),
                 deltas,
             );
-            if item["status"] == "incomplete" && reply.finish == Some(Finish::Stop) {
-                reply.finish = Some(Finish::Length);
-            }
         }
         "reasoning" => {
             for piece in list(&item, "summary").iter().chain(list(&item, "content")) {

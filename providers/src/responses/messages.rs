@@ -42,13 +42,10 @@ enum Content<'a> {
     OutputText { annotations: [(); 0], text: &'a str },
 }
 
-pub(super) fn write_turn(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+pub(super) fn write_turn(turn: Turn<'_>, has_instructions: bool, out: &mut Vec<u8>) -> Result<()> {
     let items = match turn.message.role() {
-        Role::System => return write(out, &turn.message.text()),
-        Role::User => {
-            let content = content(turn.message.parts())?;
-            vec![Item::Message { role: Role::User, content, kept: Map::new() }]
-        }
+        Role::System if has_instructions => return write(out, &turn.message.text()),
+        role @ (Role::System | Role::User) => vec![said(role, turn.message.parts())?],
         Role::Assistant => assistant(turn),
         Role::Tool => results(turn)?,
     };
@@ -66,6 +63,10 @@ fn content(parts: &[Part]) -> Result<Vec<Content<'_>>> {
     })
 }
 
+fn said(role: Role, parts: &[Part]) -> Result<Item<'_>> {
+    Ok(Item::Message { role, content: content(parts)?, kept: Map::new() })
+}
+
 fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
     let items = turn.message.tool_results().enumerate().map(|(nth, result)| {
         let output = match history::images(&result.content).next() {
@@ -74,7 +75,8 @@ fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
         };
         Ok(Item::FunctionCallOutput { call_id: call_id(turn, &result.call_id, nth), output })
     });
-    items.collect()
+    let following = Some(history::said(turn.message)).filter(|parts| !parts.is_empty());
+    items.chain(following.map(|parts| said(Role::User, parts))).collect()
 }
 
 /// Kept data is either a whole `item`, or more fields for the `message` or `call` that follows it.

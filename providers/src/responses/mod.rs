@@ -3,14 +3,20 @@
 mod decode;
 mod messages;
 
-use amphi_core::{Effort, Request, Result, ToolChoice};
+use amphi_core::{Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Abilities, Adapter, Layout, NativeFormat, Options, Plan, Turn, schema};
-use crate::family;
+use crate::encode::{Adapter, Layout, Options, Plan, Turn, schema};
+use crate::profile::SystemPrompt;
 
 pub(crate) struct Responses(pub Options);
+
+impl Responses {
+    fn has_instructions(&self) -> bool {
+        self.0.profile.system == SystemPrompt::Usual
+    }
+}
 
 impl Adapter for Responses {
     fn path(&self, base: &str) -> String {
@@ -18,39 +24,28 @@ impl Adapter for Responses {
     }
 
     fn layout(&self) -> Layout {
-        Layout { system: Some(r#""instructions":"#), messages: r#""input":["#, ..Layout::USUAL }
-    }
-
-    fn abilities(&self, request: &Request, _: &str) -> Result<Abilities> {
-        Ok(Abilities {
-            can_force: true,
-            can_forbid: self.0.is_own,
-            native_format: NativeFormat::beside_tools(self.0.is_own),
-            reads_format: self.0.is_own,
-            effort: request.effort,
-        })
+        let system = self.has_instructions().then_some(r#""instructions":"#);
+        Layout { system, messages: r#""input":["#, ..Layout::USUAL }
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
-        let (parameters, strict) = schema::openai(schema, self.0.is_own);
+        let (parameters, strict) = schema::openai(schema, self.0.profile.strict);
         json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict})
     }
 
     fn message(&self, turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
-        messages::write_turn(turn, out)
+        messages::write_turn(turn, self.has_instructions(), out)
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let Options { model, is_own, stream, .. } = &self.0;
-        let effort = plan.effort.and_then(|effort| family::openai_effort(model, *is_own, effort));
-        let shows_reasoning = effort.is_some() && plan.effort != Some(Effort::Off);
-        let reasons = *is_own && family::openai_reasons(model);
+        let Options { model, stream, profile, .. } = &self.0;
+        let effort = plan.effort.map(|effort| profile.name_of(effort));
         json!({
             "model": model,
             "stream": stream,
             "store": false,
-            "include": reasons.then_some(["reasoning.encrypted_content"]),
-            "reasoning": {"effort": effort, "summary": shows_reasoning.then_some("auto")},
+            "include": ["reasoning.encrypted_content"],
+            "reasoning": {"effort": effort, "summary": plan.wants_reasoning.then_some("auto")},
             "temperature": plan.sampling.temperature,
             "max_output_tokens": plan.sampling.max_tokens,
             "tool_choice": match &plan.choice {
@@ -60,7 +55,7 @@ impl Adapter for Responses {
                 _ => Value::Null,
             },
             "text": {"format": plan.format.map(|format| {
-                let (schema, strict) = schema::openai(format.schema(), *is_own);
+                let (schema, strict) = schema::openai(format.schema(), profile.strict);
                 json!({"type": "json_schema", "name": format.name(), "schema": schema, "strict": strict})
             })},
         })

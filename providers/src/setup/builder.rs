@@ -13,7 +13,7 @@ use crate::encode::{Options, StructuredOutput};
 use crate::error::misconfigured;
 use crate::transport::{Assets, Retries};
 
-/// Begins to set up the model that `spec` names, such as `anthropic:claude-sonnet-4-5`.
+/// Begins to set up the model that `spec` names, such as `anthropic:claude-sonnet-5-5`.
 ///
 /// The prefixes are `openai` (Responses), `openai-chat`, `anthropic`, `gemini`, `deepseek`,
 /// `ollama`, `openrouter`, `groq` and `mistral`.
@@ -23,8 +23,9 @@ pub fn model(spec: impl Into<String>) -> ModelBuilder {
         base_url: None,
         api_key: None,
         headers: Vec::new(),
-        extra_body: json!({}),
-        options: Options { stream: true, cache: true, ..Options::default() },
+        behaves_as: None,
+        rules: String::new(),
+        options: Options { stream: true, cache: true, extra_body: json!({}), ..Options::default() },
         retries: Retries { most: 3, longest_delay: Duration::from_secs(60) },
         connect_timeout: Duration::from_secs(5),
         idle_timeout: None,
@@ -44,7 +45,8 @@ pub struct ModelBuilder {
     pub(super) base_url: Option<String>,
     pub(super) api_key: Option<String>,
     pub(super) headers: Vec<(String, String)>,
-    pub(super) extra_body: Value,
+    pub(super) behaves_as: Option<String>,
+    pub(super) rules: String,
     pub(super) options: Options,
     pub(super) retries: Retries,
     pub(super) connect_timeout: Duration,
@@ -68,14 +70,17 @@ impl ModelBuilder {
     /// The settings that [`model_from_env`](crate::model_from_env) uses, to add more to.
     pub fn from_env() -> Result<Self> {
         let unset =
-            || misconfigured("set AMPHI_MODEL, for example to `anthropic:claude-sonnet-4-5`");
+            || misconfigured("set AMPHI_MODEL, for example to `anthropic:claude-sonnet-5-5`");
         Ok(Self {
             base_url: variable("AMPHI_BASE_URL"),
+            behaves_as: variable("AMPHI_BEHAVES_AS"),
+            rules: variable("AMPHI_PROFILE").unwrap_or_default(),
             ..model(variable("AMPHI_MODEL").ok_or_else(unset)?)
         })
     }
 
-    /// Where the API is, as in the vendor's own SDK. With one, a key is optional.
+    /// Where the API is, as in the vendor's own SDK, and in place of its variable such as
+    /// `OPENAI_BASE_URL`. With one, a key is optional.
     pub fn base_url(self, url: impl Into<String>) -> Self {
         Self { base_url: Some(url.into()), ..self }
     }
@@ -93,8 +98,20 @@ impl ModelBuilder {
 
     /// More fields for every request. Objects merge with Amphi's, `null` removes a field, and
     /// `tools` are added to the agent's.
-    pub fn extra_body(self, fields: Value) -> Self {
-        Self { extra_body: fields, ..self }
+    pub fn extra_body(mut self, fields: Value) -> Self {
+        self.options.extra_body = fields;
+        self
+    }
+
+    /// Takes the [`Profile`](crate::Profile) of another of this provider's models, for a
+    /// deployment or an alias whose own name says nothing. Requests keep the model's own name.
+    pub fn behaves_as(self, model: impl Into<String>) -> Self {
+        Self { behaves_as: Some(model.into()), ..self }
+    }
+
+    /// Overrides what Amphi knows of the model, with rules such as `window=32768 images=no`.
+    pub fn profile(self, rules: impl AsRef<str>) -> Self {
+        Self { rules: format!("{} {}", self.rules, rules.as_ref()), ..self }
     }
 
     /// The sampling temperature. It is sent only if set, because many models reject it. A
@@ -110,7 +127,7 @@ impl ModelBuilder {
         self
     }
 
-    /// The context size that Ollama loads the model with. Other providers have a fixed one.
+    /// How many tokens a request may hold, for compaction. Ollama loads the model with this size.
     pub fn context_window(mut self, tokens: u32) -> Self {
         self.options.context_window = Some(tokens);
         self
@@ -152,7 +169,8 @@ impl ModelBuilder {
         Self { connect_timeout: limit, ..self }
     }
 
-    /// How long the provider may stay silent. The default is 5 minutes, or 10 without streaming.
+    /// How long a reply may get no further. By default a provider may be silent for 5 minutes (10
+    /// without streaming), and send nothing but keep-alives for 10.
     pub fn idle_timeout(self, limit: Duration) -> Self {
         Self { idle_timeout: Some(limit), ..self }
     }

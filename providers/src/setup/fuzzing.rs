@@ -31,10 +31,12 @@ impl Provider for Fuzzed {
     }
 
     async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
-        let (body, answer_tool) = self.encoder.encode(request)?;
+        let (body, asked) = self.encoder.encode(request)?;
         serde_json::from_slice::<serde::de::IgnoredAny>(&body.to_vec()).expect("a request is JSON");
-        let mut reader = self.encoder.reader(self.content_type, answer_tool);
-        self.reply.chunks(self.piece_bytes).try_for_each(|piece| reader.feed(piece, deltas))?;
+        let mut reader = self.encoder.reader(self.content_type, asked);
+        self.reply
+            .chunks(self.piece_bytes)
+            .try_for_each(|piece| reader.feed(piece, deltas).map(drop))?;
         reader.finish(deltas)
     }
 }

@@ -1,5 +1,6 @@
 //! From `provider:model` and some settings to a model.
 
+mod access;
 mod build;
 mod builder;
 #[cfg(fuzzing)]

@@ -4,16 +4,24 @@ use amphi_core::Result;
 
 #[cfg(any(feature = "openai-chat", feature = "deepseek"))]
 use crate::chat::{Chat, Dialect};
-use crate::encode::{Adapter, Options};
+use crate::encode::{MakeAdapter, Options};
 use crate::error::misconfigured;
-use crate::family;
+use crate::profile::is_openai;
 
 pub(crate) struct Vendor {
     pub prefix: &'static str,
     pub base_url: &'static str,
+    /// The variable that the vendor's SDK takes another URL from.
+    pub url_variable: Option<&'static str>,
     /// Where the key is looked for, in order.
     pub key_variables: &'static [&'static str],
     pub key_header: &'static str,
+    /// Where a bearer token is looked for, if there is no key.
+    pub token_variable: Option<&'static str>,
+    /// Variables that each give one header, and that header.
+    pub header_variables: &'static [(&'static str, &'static str)],
+    /// A variable with a line of `name: value` for each further header.
+    pub headers_variable: Option<&'static str>,
     /// Whether a model at another URL is still one of the vendor's, as behind a gateway.
     pub owns: fn(&str) -> bool,
 }
@@ -23,11 +31,26 @@ const fn bearer(
     base_url: &'static str,
     key_variables: &'static [&'static str],
 ) -> Vendor {
-    Vendor { prefix, base_url, key_variables, key_header: "authorization", owns: |_| true }
+    Vendor {
+        prefix,
+        base_url,
+        url_variable: None,
+        key_variables,
+        key_header: "authorization",
+        token_variable: None,
+        header_variables: &[],
+        headers_variable: None,
+        owns: |_| true,
+    }
 }
 
 const OPENAI: Vendor = Vendor {
-    owns: family::is_openai,
+    owns: is_openai,
+    url_variable: Some("OPENAI_BASE_URL"),
+    header_variables: &[
+        ("OPENAI_ORG_ID", "openai-organization"),
+        ("OPENAI_PROJECT_ID", "openai-project"),
+    ],
     ..bearer("openai", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
 };
 
@@ -35,23 +58,34 @@ pub(super) const VENDORS: &[Vendor] = &[
     OPENAI,
     Vendor { prefix: "openai-chat", ..OPENAI },
     Vendor {
+        url_variable: Some("ANTHROPIC_BASE_URL"),
         key_header: "x-api-key",
+        token_variable: Some("ANTHROPIC_AUTH_TOKEN"),
+        headers_variable: Some("ANTHROPIC_CUSTOM_HEADERS"),
         owns: |model| model.contains("claude"),
         ..bearer("anthropic", "https://api.anthropic.com", &["ANTHROPIC_API_KEY"])
     },
     Vendor {
+        url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
         key_header: "x-goog-api-key",
         ..bearer(
             "gemini",
             "https://generativelanguage.googleapis.com",
-            &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
         )
     },
     bearer("deepseek", "https://api.deepseek.com", &["DEEPSEEK_API_KEY"]),
-    bearer("ollama", "http://localhost:11434", &["OLLAMA_API_KEY"]),
+    Vendor {
+        url_variable: Some("OLLAMA_HOST"),
+        ..bearer("ollama", "http://localhost:11434", &["OLLAMA_API_KEY"])
+    },
     bearer("openrouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"]),
-    bearer("groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"]),
-    bearer("mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"]),
+    Vendor {
+        url_variable: Some("GROQ_BASE_URL"),
+        headers_variable: Some("GROQ_CUSTOM_HEADERS"),
+        ..bearer("groq", "https://api.groq.com", &["GROQ_API_KEY"])
+    },
+    bearer("mistral", "https://api.mistral.ai", &["MISTRAL_API_KEY"]),
 ];
 
 impl Vendor {
@@ -73,30 +107,38 @@ impl Vendor {
         self.base_url.split('/').nth(2)
     }
 
-    pub fn adapter(&self, options: Options) -> Result<Box<dyn Adapter>> {
-        #[cfg(any(feature = "openai-chat", feature = "deepseek"))]
-        let chat = |dialect| Ok(Box::new(Chat { dialect, options: options.clone() }) as _);
+    /// The heading of the model's rows in the table of profiles.
+    pub fn section(&self, is_own: bool) -> &'static str {
+        match self.prefix {
+            prefix if is_own => prefix,
+            "anthropic" => "messages",
+            _ => "compatible",
+        }
+    }
+
+    pub fn adapter(&self, options: &Options) -> Result<MakeAdapter> {
         match self.prefix {
             #[cfg(feature = "openai")]
-            "openai" => Ok(Box::new(crate::responses::Responses(options))),
+            "openai" => Ok(|options| Box::new(crate::responses::Responses(options))),
             #[cfg(feature = "anthropic")]
-            "anthropic" => Ok(Box::new(crate::anthropic::Anthropic::new(options))),
+            "anthropic" => Ok(|options| Box::new(crate::anthropic::Anthropic { options })),
             #[cfg(feature = "gemini")]
-            "gemini" => Ok(Box::new(crate::gemini::Gemini::new(options))),
+            "gemini" => Ok(|options| Box::new(crate::gemini::Gemini { options })),
             #[cfg(feature = "ollama")]
-            "ollama" => Ok(Box::new(crate::ollama::Ollama::new(options))),
+            "ollama" => Ok(|options| Box::new(crate::ollama::Ollama { options })),
             #[cfg(feature = "deepseek")]
-            "deepseek" => chat(Dialect::DeepSeek),
+            "deepseek" => Ok(|options| Box::new(Chat { dialect: Dialect::DeepSeek, options })),
             #[cfg(feature = "openai-chat")]
-            "openai-chat" => {
-                chat(if options.is_own { Dialect::OpenAi } else { Dialect::Compatible })
-            }
+            "openai-chat" => Ok(|options| {
+                let dialect = if options.is_own { Dialect::OpenAi } else { Dialect::Compatible };
+                Box::new(Chat { dialect, options })
+            }),
             #[cfg(feature = "openai-chat")]
-            "openrouter" => chat(Dialect::OpenRouter),
+            "openrouter" => Ok(|options| Box::new(Chat { dialect: Dialect::OpenRouter, options })),
             #[cfg(feature = "openai-chat")]
-            "groq" => chat(Dialect::Groq),
+            "groq" => Ok(|options| Box::new(Chat { dialect: Dialect::Groq, options })),
             #[cfg(feature = "openai-chat")]
-            "mistral" => chat(Dialect::Mistral),
+            "mistral" => Ok(|options| Box::new(Chat { dialect: Dialect::Mistral, options })),
             prefix => {
                 let is_preset = matches!(prefix, "openrouter" | "groq" | "mistral");
                 let feature = if is_preset { "openai-chat" } else { prefix };

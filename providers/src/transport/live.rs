@@ -10,10 +10,12 @@ use url::Url;
 
 use super::assets::{Assets, resolve};
 use super::backend::{self, Broken, Chunks, Client};
+use super::learning::Learned;
+use super::patience::{Patience, Timeouts};
 use super::recording::{Recorder, Tape};
 use super::retry::{Advice, Failure, Retries};
 use super::secrets::Secrets;
-use crate::decode::rejection;
+use crate::decode::{Asked, rejection};
 use crate::encode::Encoder;
 use crate::error::misconfigured;
 
@@ -24,14 +26,14 @@ const GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Http {
     pub name: String,
-    pub encoder: Encoder,
+    pub encoder: Learned,
     pub assets: Option<Assets>,
     pub client: Client,
     pub url: Url,
     pub headers: HeaderMap,
     pub secrets: Secrets,
     pub retries: Retries,
-    pub idle_timeout: Duration,
+    pub timeouts: Timeouts,
     pub recorder: Option<Recorder>,
 }
 
@@ -40,29 +42,41 @@ impl Provider for Http {
         &self.name
     }
 
-    async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
-        let resolved = resolve(request, &self.assets).await?;
-        let request = resolved.as_deref().unwrap_or(request);
-        let (mut attempt, mut has_learned) = (0, false);
+    fn context_window(&self) -> Option<u64> {
+        self.encoder.begin().encoder.options.profile.window.map(Into::into)
+    }
+
+    async fn respond(&self, asked: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
+        let resolved = resolve(asked, &self.assets).await?;
+        let request = resolved.as_deref().unwrap_or(asked);
+        let (mut trial, mut attempt, mut retries) = (self.encoder.begin(), 0, 0);
         loop {
             let mut tape = self.recorder.as_ref().map(|_| Box::<Tape>::default());
-            let failure = match self.attempt(request, deltas, tape.as_deref_mut()).await {
-                Ok(response) => return self.record(tape).map(|()| response),
+            let outcome = self.attempt(&trial.encoder, request, deltas, tape.as_deref_mut()).await;
+            let mut failure = match outcome {
+                Ok(response) => {
+                    self.encoder.keep(&trial);
+                    return self.record(&trial.encoder, asked, tape).map(|()| response);
+                }
                 Err(failure) => {
                     Failure { error: self.secrets.redact_error(failure.error), ..failure }
                 }
             };
             attempt += 1;
-            // What the consumer has seen would come twice.
-            let delay = self.retries.delay(attempt, &failure).filter(|_| !deltas.started());
-            if delay.is_none() && failure.error.kind() != ErrorKind::Transport {
-                self.record(tape)?;
-            }
-            let learns = !has_learned
-                && !deltas.started()
-                && self.encoder.adapter.learns_from(&failure.error);
-            has_learned |= learns;
-            let Some(delay) = delay.or(learns.then_some(Duration::ZERO)) else {
+            let delay = if deltas.started() {
+                // What the consumer has seen would come twice.
+                None
+            } else if let Some(rules) = trial.learn(request, &failure.error) {
+                failure.error = failure.error.with_context(format_args!("trying `{rules}`"));
+                Some(Duration::ZERO)
+            } else {
+                retries += 1;
+                self.retries.delay(retries, &failure)
+            };
+            let Some(delay) = delay else {
+                if failure.error.kind() != ErrorKind::Transport {
+                    self.record(&trial.encoder, asked, tape)?;
+                }
                 return Err(failure.error);
             };
             deltas.send(Delta::Retry { attempt, delay, error: &failure.error });
@@ -74,15 +88,17 @@ impl Provider for Http {
 impl Http {
     async fn attempt(
         &self,
+        encoder: &Encoder,
         request: &Request,
         deltas: &mut Deltas<'_>,
         mut tape: Option<&mut Tape>,
     ) -> Result<Response, Failure> {
-        let grace = self.idle_timeout.min(GRACE);
+        let (silence, mut patience) = (self.timeouts.silence, Patience::default());
+        let grace = silence.min(GRACE);
         let (mut chunks, mut reader) = {
-            let (sending, answer_tool) = self.send(request, tape.as_deref_mut())?;
+            let (sending, asked) = self.send(encoder, request, tape.as_deref_mut())?;
             let response =
-                timeout(self.idle_timeout, pin!(sending)).await.ok_or_else(|| self.stalled())?;
+                timeout(silence, pin!(sending)).await.ok_or_else(|| self.timeouts.silent())?;
             let response = response.map_err(|why| self.broken(why))?;
             let content_type =
                 response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
@@ -94,7 +110,7 @@ impl Http {
             if !response.status().is_success() {
                 return Err(Box::pin(rejected(response, grace, &self.secrets, tape)).await);
             }
-            let reader = Box::new(self.encoder.reader(content_type, answer_tool));
+            let reader = Box::new(encoder.reader(content_type, asked));
             (Chunks::new(response), reader)
         };
         // Reading past the last event frees the connection for the next request.
@@ -104,7 +120,7 @@ impl Http {
             let next = match chunks.arrived() {
                 Some(chunk) => Some(chunk),
                 None => {
-                    let limit = if reader.is_done() { grace } else { self.idle_timeout };
+                    let limit = if reader.is_done() { grace } else { silence };
                     timeout(limit, pin!(chunks.next())).await
                 }
             };
@@ -113,11 +129,11 @@ impl Http {
                     if let Some(tape) = &mut tape {
                         tape.reply.extend_from_slice(&chunk);
                     }
-
-                    reader.feed(&chunk, deltas)?;
+                    let has_progressed = reader.feed(&chunk, deltas)? || reader.is_done();
+                    patience.hear(has_progressed, self.timeouts.keep_alives)?;
                 }
                 Some(Err(why)) if !reader.is_done() => return Err(self.broken(why).into()),
-                None if !reader.is_done() => return Err(self.stalled().into()),
+                None if !reader.is_done() => return Err(self.timeouts.silent().into()),
                 _ => break,
             }
             if reader.is_done() {
@@ -130,27 +146,25 @@ impl Http {
 
     fn send(
         &self,
+        encoder: &Encoder,
         request: &Request,
         tape: Option<&mut Tape>,
-    ) -> Result<(impl Future<Output = Result<backend::Response, Broken>> + use<>, Option<String>)>
-    {
-        let (body, answer_tool) = self.encoder.encode(request)?;
+    ) -> Result<(impl Future<Output = Result<backend::Response, Broken>> + use<>, Asked)> {
+        let (body, asked) = encoder.encode(request)?;
         if let Some(tape) = tape {
-            tape.request = body.to_vec();
+            (tape.sent, tape.answer_tool) = (body.to_vec(), asked.answer_tool.clone());
+            tape.has_renames = asked.has_renames;
         }
-        Ok((backend::post(&self.client, &self.url, &self.headers, body), answer_tool))
+        Ok((backend::post(&self.client, &self.url, &self.headers, body), asked))
     }
 
-    fn record(&self, tape: Option<Box<Tape>>) -> Result<()> {
+    fn record(&self, encoder: &Encoder, request: &Request, tape: Option<Box<Tape>>) -> Result<()> {
         match (&self.recorder, tape.filter(|tape| tape.status != 0)) {
-            (Some(recorder), Some(tape)) => recorder.add(&self.name, &tape, &self.secrets),
+            (Some(recorder), Some(tape)) => {
+                recorder.add(&self.name, (request, &encoder.options), *tape, &self.secrets)
+            }
             _ => Ok(()),
         }
-    }
-
-    fn stalled(&self) -> Error {
-        let why = format!("the provider sent nothing for {:?}", self.idle_timeout);
-        Error::new(ErrorKind::Transport, why)
     }
 
     fn broken(&self, why: Broken) -> Error {
@@ -175,11 +189,14 @@ async fn rejected(
         return misconfigured(why).with_status(status.as_u16()).into();
     }
     let (mut chunks, mut body) = (Chunks::new(response), Vec::new());
-    while body.len() < MOST_ERROR_BYTES
-        && let Some(Ok(Some(chunk))) = timeout(grace, chunks.next()).await
-    {
-        body.extend_from_slice(&chunk);
-    }
+    let reading = async {
+        while body.len() < MOST_ERROR_BYTES
+            && let Ok(Some(chunk)) = chunks.next().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    };
+    timeout(grace * 2, reading).await;
     // Before the message is cut to size, which could leave half a key.
     let body = secrets.redact(&String::from_utf8_lossy(&body)).into_bytes();
     let failure = advice.apply(rejection(status.as_u16(), &body));

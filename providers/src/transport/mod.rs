@@ -5,10 +5,14 @@ mod assets;
 mod chunks;
 #[cfg(target_family = "wasm")]
 pub(crate) mod fetch;
+mod learning;
 mod live;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod native;
+mod patience;
+mod player;
 mod recording;
+mod recording_v1;
 mod replayed;
 mod retry;
 mod secrets;
@@ -16,10 +20,13 @@ mod secrets;
 pub(crate) use assets::Assets;
 #[cfg(target_family = "wasm")]
 pub(crate) use fetch as backend;
+pub(crate) use learning::Learned;
 pub(crate) use live::Http;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use native as backend;
-pub(crate) use recording::{Player, Recorder};
+pub(crate) use patience::Timeouts;
+pub(crate) use player::Player;
+pub(crate) use recording::Recorder;
 pub(crate) use replayed::Replayed;
 pub(crate) use retry::Retries;
 pub(crate) use secrets::Secrets;

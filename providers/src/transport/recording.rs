@@ -1,34 +1,34 @@
 //! Recordings: a header line, then one line of JSON for each exchange. They hold bodies alone,
 //! so no URL and no header.
+//!
+//! An exchange is known by what was asked, in a form of its own. How that was spelled for the
+//! provider is kept for people to read, and may change without spoiling the recording.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use amphi_core::Result;
+use amphi_core::text::stable_hash;
+use amphi_core::{Image, Message, Part, Request, Result, ToolChoice, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use similar::algorithms::{Capture, Replace, myers};
-use similar::group_diff_ops;
-use similar::udiff::UnifiedHunkHeader;
 
 use super::secrets::Secrets;
+use crate::encode::Options;
 use crate::encode::history::is_made_up;
 use crate::error::misconfigured;
 
-const MARK: &str = "amphi_recording";
-const VERSION: u64 = 1;
-const MOST_DIFF_LINES: usize = 60;
-const CONTEXT_LINES: usize = 3;
-const MOST_LINE_BYTES: usize = 160;
+pub(super) const MARK: &str = "amphi_recording";
+pub(super) const VERSION: u64 = 2;
 
 /// An exchange while it happens.
 #[derive(Default)]
 pub(super) struct Tape {
-    pub request: Vec<u8>,
+    pub sent: Vec<u8>,
+    pub answer_tool: Option<String>,
+    pub has_renames: bool,
     pub status: u16,
     pub content_type: String,
     pub reply: Vec<u8>,
@@ -36,15 +36,86 @@ pub(super) struct Tape {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Exchange {
-    model: String,
-    request: Value,
+    pub model: String,
+    /// What was [`asked`]. In format 1 it is the body.
+    pub request: Value,
+    #[serde(skip_deserializing)]
+    sent: Value,
+    /// The tool that the model was given to answer with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer_tool: Option<String>,
+    /// Whether it was shown mended property names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_renames: bool,
     pub status: u16,
     pub content_type: String,
     pub reply: String,
 }
 
+/// What a program asks, with nothing that Amphi or a provider chose. This is part of the format.
+pub(super) fn asked(request: &Request, options: &Options) -> Result<Value> {
+    let tool = |spec: &ToolSpec| {
+        let ToolSpec { name, description, input_schema, snippet, guidelines, .. } = spec;
+        only_set(json!({
+            "name": name, "description": description, "schema": input_schema,
+            "snippet": snippet, "guidelines": guidelines,
+        }))
+    };
+    let message =
+        |message: &Message| json!({"role": message.role(), "content": content(message.parts())});
+    let sampling = options.sampling.under(request)?;
+    Ok(settled(only_set(json!({
+        "instructions": request.instructions(),
+        "messages": request.messages.iter().map(message).collect::<Value>(),
+        "tools": request.tools().iter().map(tool).collect::<Value>(),
+        "tool_choice": Some(&request.tool_choice).filter(|choice| **choice != ToolChoice::Auto),
+        "output": request.output.as_ref().map(|it| json!({"name": it.name(), "schema": it.schema()})),
+        "effort": request.effort,
+        "temperature": sampling.temperature,
+        "max_tokens": sampling.max_tokens,
+        "extra_body": options.extra_body,
+    }))))
+}
+
+/// Reasoning, signatures and ids are left out: they come from the recorded replies themselves.
+fn content(parts: &[Part]) -> Vec<Value> {
+    let mut content = Vec::new();
+    for part in parts {
+        let item = match (part, content.last_mut()) {
+            (Part::Text(more), Some(Value::String(text))) => {
+                text.push_str(more);
+                continue;
+            }
+            (Part::Text(text), _) => json!(text),
+            (Part::Image(Image::Bytes { data, .. }), _) => {
+                json!({"image": format!("{} bytes, hash {:016x}", data.len(), stable_hash(data))})
+            }
+            (Part::Image(image), _) => json!({"image": image}),
+            (Part::ToolCall(call), _) => {
+                let arguments = call.parse_arguments().unwrap_or_else(|_| json!(call.arguments));
+                json!({"call": call.name, "arguments": arguments})
+            }
+            (Part::ToolResult(result), _) => {
+                let kind = if result.is_error { "error_of" } else { "result_of" };
+                json!({kind: result.name, "content": self::content(&result.content)})
+            }
+            _ => continue,
+        };
+        content.push(item);
+    }
+    content
+}
+
+fn only_set(mut object: Value) -> Value {
+    let unset = [Value::Null, json!(""), json!([]), json!({})];
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !unset.contains(value));
+    }
+    object
+}
+
 /// A request without what differs from one run to the next.
-fn comparable(request: &[u8]) -> Result<Value> {
+pub(super) fn settled(mut request: Value) -> Value {
     fn settle(value: &mut Value) {
         match value {
             Value::String(id) if is_made_up(id) => *id = "call_without_id".into(),
@@ -55,9 +126,8 @@ fn comparable(request: &[u8]) -> Result<Value> {
             _ => {}
         }
     }
-    let mut request: Value = serde_json::from_slice(request)?;
     settle(&mut request);
-    Ok(request)
+    request
 }
 
 pub(crate) struct Recorder(PathBuf);
@@ -74,14 +144,24 @@ impl Recorder {
         Ok(Self(std::path::absolute(path)?))
     }
 
-    pub(super) fn add(&self, model: &str, tape: &Tape, secrets: &Secrets) -> Result<()> {
-        let redacted = |bytes| secrets.redact(&String::from_utf8_lossy(bytes));
+    pub(super) fn add(
+        &self,
+        model: &str,
+        (request, options): (&Request, &Options),
+        tape: Tape,
+        secrets: &Secrets,
+    ) -> Result<()> {
+        let redacted = |bytes: &[u8]| secrets.redact(&String::from_utf8_lossy(bytes));
+        let Tape { sent, answer_tool, has_renames, status, content_type, reply } = tape;
         let exchange = Exchange {
             model: model.to_owned(),
-            request: comparable(redacted(&tape.request).as_bytes())?,
-            status: tape.status,
-            content_type: tape.content_type.clone(),
-            reply: redacted(&tape.reply),
+            request: serde_json::from_str(&secrets.redact(&asked(request, options)?.to_string()))?,
+            sent: settled(serde_json::from_str(&redacted(&sent))?),
+            answer_tool,
+            has_renames,
+            status,
+            content_type,
+            reply: redacted(&reply),
         };
         let written = self.append(&(serde_json::to_string(&exchange)? + "\n"));
         written
@@ -99,105 +179,4 @@ impl Recorder {
         }
         File::options().append(true).open(&self.0)?.write_all(line.as_bytes())
     }
-}
-
-/// Finds replies by their request, so the order of concurrent runs does not matter.
-pub(crate) struct Player {
-    source: String,
-    /// The replies to each request, and how often it has been asked.
-    exchanges: HashMap<String, (Vec<Exchange>, AtomicUsize)>,
-}
-
-impl Player {
-    pub fn open(path: &Path) -> Result<Self> {
-        let source = format!("the recording {}", path.display());
-        let text = fs::read_to_string(path);
-        Self::new(
-            &text.map_err(|why| misconfigured(format!("cannot read {source}: {why}")))?,
-            source,
-        )
-    }
-
-    pub fn new(text: &str, source: String) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
-        let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-        let header = values.next().and_then(Result::ok).unwrap_or_default();
-        match header[MARK].as_u64() {
-            Some(VERSION) => {}
-            Some(other) => {
-                let why = format!(
-                    "{source} has format version {other}, and this release reads {VERSION}"
-                );
-                return Err(misconfigured(why));
-            }
-            None => return Err(misconfigured(format!("{source} does not start with `{MARK}`"))),
-        }
-        let mut exchanges = HashMap::<_, (Vec<_>, AtomicUsize)>::new();
-        for value in values {
-            let mut exchange: Exchange = value
-                .and_then(serde_json::from_value)
-                .map_err(|why| misconfigured(format!("{source} is damaged: {why}")))?;
-            let request = outline(&exchange.model, exchange.request.take());
-            exchanges.entry(request).or_default().0.push(exchange);
-        }
-        Ok(Self { source, exchanges })
-    }
-
-    /// A request that was recorded several times gets its replies in turn.
-    pub(super) fn answer(&self, model: &str, request: &[u8]) -> Result<&Exchange> {
-        let asked = outline(model, comparable(request)?);
-        if let Some((replies, count)) = self.exchanges.get(&asked) {
-            return Ok(&replies[count.fetch_add(1, Relaxed) % replies.len()]);
-        }
-        let Some(nearest) =
-            self.exchanges.keys().min_by_key(|known| (distance(known, &asked), *known))
-        else {
-            return Err(misconfigured(format!("{} is empty", self.source)));
-        };
-        let diff = unified_diff(nearest, &asked);
-        let shown: Vec<_> = diff.lines().take(MOST_DIFF_LINES).collect();
-        Err(misconfigured(format!(
-            "this request is not in {}; if the change is meant, record it again. It differs from \
-             the nearest one:\n{}",
-            self.source,
-            shown.join("\n")
-        )))
-    }
-}
-
-/// A request as lines to compare, which break inside long strings too.
-fn outline(model: &str, mut request: Value) -> String {
-    request.sort_all_objects();
-    let mut lines = format!("{model}\n");
-    for mut line in format!("{request:#}").lines().flat_map(|line| line.split_inclusive("\\n")) {
-        while !line.is_empty() {
-            let piece;
-            (piece, line) = line.split_at(line.floor_char_boundary(MOST_LINE_BYTES));
-            lines.extend([piece, "\n"]);
-        }
-    }
-    lines
-}
-
-/// `TextDiff` does this too, but puts all of its algorithms into every program: 800 kB.
-fn unified_diff(recorded: &str, requested: &str) -> String {
-    let [old, new] = [recorded, requested].map(|text| text.lines().collect::<Vec<_>>());
-    let mut edits = Replace::new(Capture::new());
-    let Ok(()) = myers::diff(&mut edits, &old, 0..old.len(), &new, 0..new.len());
-    let mut diff = "--- recorded\n+++ requested\n".to_owned();
-    for hunk in group_diff_ops(edits.into_inner().into_ops(), CONTEXT_LINES) {
-        diff += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
-        for change in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
-            diff += &format!("{}{}\n", change.tag(), change.value());
-        }
-    }
-    diff
-}
-
-/// How many lines are in one text and not in the other.
-fn distance(first: &str, second: &str) -> usize {
-    let mut surplus = HashMap::<_, isize>::new();
-    first.lines().for_each(|line| *surplus.entry(line).or_default() += 1);
-    second.lines().for_each(|line| *surplus.entry(line).or_default() -= 1);
-    surplus.values().map(|count| count.unsigned_abs()).sum()
 }

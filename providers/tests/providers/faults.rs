@@ -107,6 +107,67 @@ async fn lasting_faults_keep_the_providers_message_and_are_not_retried() {
 }
 
 #[tokio::test]
+async fn an_error_is_known_by_its_meaning_in_a_status_or_a_stream() {
+    let said = |message: &str| json!({"message": message});
+    let coded = |code: &str| json!({"code": code, "message": "why"});
+    for (status, error, kind) in [
+        (413, json!({"type": "request_too_large", "message": "why"}), ContextOverflow),
+        (500, said("Context size has been exceeded."), ContextOverflow),
+        (
+            400,
+            said("the model is loaded with context length of 4096, which is not enough"),
+            ContextOverflow,
+        ),
+        (400, said("The tokens to keep is greater than the context length"), ContextOverflow),
+        (400, said("invalid params, context window exceeds limit"), ContextOverflow),
+        (400, said("Your request exceeded model token limit: 262144"), ContextOverflow),
+        (400, said("prompt token count of 9000 exceeds the limit of 8000"), ContextOverflow),
+        (400, said("The prompt is longer than the maximum model length of 4096"), ContextOverflow),
+        (422, said("`inputs` tokens + `max_new_tokens` must be <= 4096"), ContextOverflow),
+        (400, coded("invalid_request_prompt_too_long"), ContextOverflow),
+        (429, coded("credit_balance_exhausted"), Quota),
+        (429, coded("organization_usage_limit_exceeded"), Quota),
+        (403, said("Key limit exceeded"), Quota),
+        (400, coded("misalignment_policy_violation"), Refusal),
+        (400, coded("bio_policy"), Refusal),
+        (403, said("m requires moderation on X. Your input was flagged for violence"), Refusal),
+        (400, coded("invalid_image"), BadRequest),
+        (400, coded("data_residency_mismatch"), BadRequest),
+        (400, coded("tool_use_failed"), MalformedCall),
+        (500, said("error parsing tool call: raw='the context length is exceeded'"), MalformedCall),
+    ] {
+        for fault in [failing(status, error.clone()), Answer::events([json!({"error": error})])] {
+            let seen = after(fault, PROTOCOLS[0]).await;
+            assert_eq!((seen.error().kind(), seen.retries.len()), (kind, 0), "{error}");
+        }
+    }
+    let limited = said("Rate limit: this would exceed 30,000 input tokens per minute");
+    for fault in [failing(429, limited.clone()), Answer::events([json!({"error": limited})])] {
+        assert_eq!(after(fault, PROTOCOLS[0]).await.retries[0].0, RateLimit);
+    }
+}
+
+#[tokio::test]
+async fn keep_alives_of_any_kind_do_not_hold_a_run() {
+    let event = |event| Answer::events([event]).body();
+    for (spec, content_type, keep_alive) in [
+        (CHAT, SSE, ": PROCESSING\n\n".to_owned()),
+        (CHAT, SSE, event(chat(json!({"content": ""}), None))),
+        (CHAT, JSON, "\n".to_owned()),
+        ("anthropic:m", SSE, event(json!({"type": "ping"}))),
+        ("openai:m", SSE, event(json!({"type": "response.in_progress"}))),
+        ("ollama:m", "application/x-ndjson", "{\"message\":{\"content\":\"\"}}\n".to_owned()),
+    ] {
+        let server =
+            Server::new([Answer::new(200, content_type, "").then(End::Drip(keep_alive))]).await;
+        let seen =
+            ask(server.model(spec).max_retries(0).idle_timeout(Duration::from_millis(200))).await;
+        assert_eq!(seen.error().kind(), Transport);
+        assert!(seen.error().message().contains("sent nothing"), "{seen:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_providers_delay_is_obeyed_up_to_the_cap() {
     let limited = || failing(429, json!("slow down"));
     let in_body = |delay| failing(429, json!({"details": [{"retryDelay": delay}]}));

@@ -11,7 +11,7 @@ use crate::fixtures::{ARGUMENTS, TEXT, calling, saying};
 use crate::server::Server;
 use crate::{PROTOCOLS, find, sent, weather};
 
-fn exchange(calls: &[(&str, &str, &str)], content: &[Part]) -> [Message; 2] {
+pub fn exchange(calls: &[(&str, &str, &str)], content: &[Part]) -> [Message; 2] {
     let call = |&(id, name, arguments): &(&str, &str, &str)| {
         Part::ToolCall(ToolCall { id: id.into(), name: name.into(), arguments: arguments.into() })
     };

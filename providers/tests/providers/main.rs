@@ -1,14 +1,20 @@
 //! The providers, through their public API, against a server on this machine.
 
+mod accepted;
 mod faults;
 mod fixtures;
 mod history;
+mod profiles;
 mod recordings;
+mod released;
 mod replay;
 mod schemas;
+mod sdk_types;
 mod server;
 mod settings;
 mod setup;
+mod slips;
+mod spread;
 mod streams;
 mod usage;
 

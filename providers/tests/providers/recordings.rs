@@ -118,6 +118,7 @@ async fn every_exchange_decodes_whole_and_split() {
                 };
                 let error = outcome.expect_err(name);
                 let kinds = [
+                    ("groq-midstream", ErrorKind::MalformedCall),
                     ("overflow", ErrorKind::ContextOverflow),
                     ("quota", ErrorKind::Quota),
                     ("429", ErrorKind::RateLimit),

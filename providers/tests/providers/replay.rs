@@ -2,14 +2,16 @@
 
 use std::fs;
 
-use amphi_core::{Agent, ErrorKind};
-use amphi_providers::{ModelBuilder, model};
+use amphi_core::{Agent, Effort, ErrorKind, Image, Message, Result};
+use amphi_providers::{ModelBuilder, StructuredOutput, model};
+use serde_json::json;
 
 use crate::fixtures::{ARGUMENTS, TEXT, calling, saying};
 use crate::server::{Answer, JSON, KEY, Server};
 use crate::{PROTOCOLS, weather};
 
 const VERSION_1: &str = include_str!("recording-v1.jsonl");
+const VERSION_2: &str = include_str!("recording-v2.jsonl");
 
 fn agent(model: ModelBuilder) -> Agent {
     Agent::new(model.build().unwrap()).system("Be brief.\nBe kind.").tools(weather())
@@ -80,11 +82,61 @@ fn other_files_are_refused_and_left_alone() {
         (local().record(&path), "will not be overwritten"),
         (local().replay(&path), "does not start with"),
         (local().replay(folder.path().join("missing")), "cannot read"),
-        (local().replay_text(VERSION_1.replacen('1', "2", 1)), "format version 2"),
+        (local().replay_text(VERSION_1.replacen('1', "3", 1)), "format version 3"),
         (local().replay_text(&VERSION_1[..60]), "damaged"),
     ] {
         let error = builder.build().unwrap_err();
         assert!(error.message().contains(why), "{error}");
     }
     assert_eq!(fs::read_to_string(&path).unwrap(), "my notes");
+}
+
+/// A run with one of everything that a request can hold.
+async fn forecast(model: ModelBuilder, system: &str) -> Result<u8> {
+    let question = Message::user("How warm?").with(Image::bytes("image/png", "pixels"));
+    let agent = Agent::new(model.temperature(0.5).build()?).system(system).tools(weather());
+    Ok(agent.effort(Effort::Low).run(question).output::<u8>().await?.output)
+}
+
+#[tokio::test]
+async fn a_recording_outlives_any_change_of_spelling() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    let answer = calling("chat", "final_answer", r#"{"value":17}"#);
+    let server = Server::new([calling("chat", "weather", ARGUMENTS), answer]).await;
+    forecast(server.model("openai-chat:m").record(&path), "Be brief.").await.unwrap();
+
+    for recording in [&fs::read_to_string(&path).unwrap(), VERSION_2] {
+        let replaying = || model("openai-chat:m").replay_text(recording);
+        let respelled = replaying().profile("efforts=none system=user strict=yes temperature=no");
+        let otherwise =
+            replaying().structured_output(StructuredOutput::Instruction).streaming(false);
+        for model in [replaying(), respelled, otherwise] {
+            assert_eq!(forecast(model, "Be brief.").await.unwrap(), 17);
+        }
+        for (model, system, change) in [
+            (replaying(), "Be rude.", "Be rude."),
+            (replaying().max_tokens(9), "Be brief.", "max_tokens"),
+            (replaying().extra_body(json!({"seed": 1})), "Be brief.", "seed"),
+        ] {
+            let error = forecast(model, system).await.unwrap_err();
+            let mut added = error.message().lines().filter(|line| line.starts_with("+ "));
+            assert!(added.any(|line| line.contains(change)), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_slip_is_played_back_and_a_refusal_that_was_cured_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("run.jsonl");
+    let refuse = |error| Answer::new(400, JSON, json!({"error": error}).to_string());
+    let slip = refuse(json!({"code": "tool_use_failed", "message": "bad call"}));
+    let server =
+        Server::new([refuse(json!("unknown field stream_options")), slip, saying("chat", TEXT)])
+            .await;
+    let live = agent(server.model("groq:m").record(&path)).run("Hi").await.unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap().lines().count(), 3);
+    let replayed = agent(model("groq:m").replay(&path)).run("Hi").await.unwrap();
+    assert_eq!((replayed.messages.len(), &replayed.messages), (3, &live.messages));
 }

@@ -27,6 +27,8 @@ pub enum End {
     Reset,
     Stall,
     Repeat(Vec<u8>),
+    /// Sends this every few milliseconds.
+    Drip(String),
 }
 
 impl Answer {
@@ -167,6 +169,10 @@ async fn serve(
             End::Reset if *status != 0 => return Ok(()),
             End::Reset => return stream.get_ref().set_zero_linger(),
             End::Stall => std::future::pending().await,
+            End::Drip(text) => loop {
+                stream.write_all(&framed(&text.clone().into_bytes())).await?;
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            },
             End::Repeat(chunk) => {
                 let chunk = framed(chunk);
                 loop {

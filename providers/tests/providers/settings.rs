@@ -46,7 +46,23 @@ async fn effort_is_mapped_to_what_each_family_takes() {
             json!("drop_block"),
         ),
         ("gemini:gemini-2.0-flash", High, GEMINI, Value::Null),
-        ("gemini:gemini-2.5-flash", Off, budget, json!(0)),
+        ("gemini:gemini-2.5-flash", Off, budget, json!(128)),
+        ("gemini:gemini-2.5-flash-lite", Off, budget, json!(0)),
+        ("gemini:gemini-4-neon", XHigh, level, json!("XHIGH")),
+        ("gemini:gemma-4-31b-it", Off, level, json!("MINIMAL")),
+        ("gemini:gemma-4-31b-it", Medium, level, json!("HIGH")),
+        ("gemini:gemma-3-27b-it", Low, GEMINI, Value::Null),
+        ("openai:gpt-6-sol", Off, "/reasoning", json!({"effort": "none"})),
+        ("openai:gpt-6.1-sol", Off, "/reasoning", json!({"effort": "low"})),
+        ("anthropic:claude-sonnet-5-5", Off, "/thinking", json!({"type": "between_tools"})),
+        ("openrouter:openai/gpt-oss-120b", Off, "/reasoning/effort", json!("minimal")),
+        ("openrouter:anthropic/claude-opus-5.6", Off, "/reasoning/effort", json!("low")),
+        ("groq:minimaxai/minimax-m2.7", Off, "/reasoning_effort", json!("low")),
+        ("groq:qwen/qwen3.8-27b", High, "/reasoning_effort", json!("default")),
+        ("mistral:mistral-large-latest", Off, "/reasoning_effort", json!("low")),
+        ("mistral:magistral-medium-latest", Low, "/reasoning_effort", json!("high")),
+        ("mistral:zai-glm-5-3", Medium, "/reasoning_effort", json!("high")),
+        ("mistral:mistral-small-2506", High, "/reasoning_effort", Value::Null),
         ("gemini:gemini-2.5-pro", Off, budget, json!(128)),
         ("gemini:gemini-3-flash-preview", Off, level, json!("MINIMAL")),
         ("gemini:gemini-flash-latest", Minimal, level, json!("LOW")),
@@ -218,7 +234,9 @@ async fn a_local_model_that_answers_in_prose_is_then_held_to_the_format() {
 #[tokio::test]
 async fn a_long_conversation_arrives_whole() {
     let texts: Vec<_> = (0..60).map(|n| "é".repeat(n * n * 20 + 1)).collect();
-    let body = sent("openai-chat:m", &Request::new(texts.iter().map(Message::user))).await;
+    let messages =
+        texts.chunks(2).flat_map(|pair| [Message::user(&pair[0]), Message::assistant(&pair[1])]);
+    let body = sent("openai-chat:m", &Request::new(messages)).await;
     assert!(find(&body, "content").into_iter().eq(&texts));
 }
 
@@ -242,6 +260,9 @@ async fn chat_asks_for_no_reasoning_where_tools_forbid_it() {
         ("gpt-5.4", None, true, None),
         ("gpt-5.6", None, true, Some("none")),
         ("gpt-5.6-chat-latest", None, true, None),
+        ("gpt-6-sol", Some(Effort::High), true, Some("none")),
+        ("gpt-6.1-terra", None, true, Some("none")),
+        ("gpt-6.1-sol", Some(Effort::High), false, Some("high")),
     ] {
         let mut request = typed(has_tools);
         request.effort = effort;
@@ -289,7 +310,7 @@ async fn a_thinking_budget_stays_under_the_requests_limit() {
 async fn a_nested_null_in_extra_body_is_never_sent() {
     for (spec, _) in PROTOCOLS {
         let server = Server::rejecting().await;
-        let extra = json!({"new": {"gone": null, "deeper": {"gone": null, "kept": 1}}, "model": {"gone": null}});
+        let extra = json!({"new": {"gone": null, "deeper": {"gone": null, "kept": 1}}, "model": {"gone": null}, "tools": null, "list": [{"gone": null}]});
         let model = server.model(spec).extra_body(extra).build().unwrap();
         model.complete(&question()).await.unwrap_err();
         assert_eq!(server.bodies()[0]["new"], json!({"deeper": {"kept": 1}}), "{spec}");

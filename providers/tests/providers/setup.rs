@@ -32,6 +32,10 @@ async fn a_base_url_means_what_it_does_in_the_vendors_sdk() {
             "/v1beta/models/m:streamGenerateContent?alt=sse",
             "x-goog-api-key:",
         ),
+        ("groq:m", "", "/openai/v1/chat/completions", "authorization: Bearer"),
+        ("groq:m", "/openai/v1", "/openai/v1/chat/completions", "authorization: Bearer"),
+        ("mistral:m", "", "/v1/chat/completions", "authorization: Bearer"),
+        ("mistral:m", "/v1", "/v1/chat/completions", "authorization: Bearer"),
         ("ollama:m:7b", "/", "/api/chat", "authorization: Bearer"),
     ] {
         let model =
@@ -59,6 +63,9 @@ fn bad_settings_are_named_and_secrets_are_not() {
         (local("openai:m").api_key(format!("{KEY}\nx")), "authorization"),
         (local("openai:m").temperature(f64::NAN), "temperature"),
         (local("openai:m").extra_body(json!([])), "object"),
+        (local("openai:m").profile("window=big"), "a number of tokens"),
+        (local("openai:m").profile("colour=red"), "forced_calls"),
+        (local("openai:m").profile("efforts=low,huge"), "xhigh"),
         (local("openai:m").extra_body(json!({"input": []})), "`input`"),
     ] {
         let shown = format!("{builder:?}");
@@ -102,6 +109,65 @@ async fn keys_in_this_environment() {
         let head = head(&server, model(format!("{prefix}:m")).base_url(&server.url)).await;
         assert_eq!(head.contains(KEY), prefix.starts_with("openai"), "{head}");
     }
+}
+
+/// The heads of the requests that `spec` makes in a process with only these variables, where `URL`
+/// stands for a server's; or else what it says.
+async fn in_environment(spec: &str, variables: &[(&str, &str)]) -> Result<String, String> {
+    let server = Server::rejecting().await;
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child.args(["--ignored", "--exact", "--nocapture", "setup::one_request_in_this_environment"]);
+    let variables = variables.iter().map(|(name, value)| (name, value.replace("URL", &server.url)));
+    // Should a variable be ignored, the request for the vendor's host stops at this proxy.
+    let trap = Server::rejecting().await;
+    child.env_clear().envs(variables).env("AMPHI_MODEL", spec).env("HTTPS_PROXY", &trap.url);
+    let output = tokio::task::spawn_blocking(move || child.output()).await.unwrap().unwrap();
+    assert!(trap.received().is_empty(), "{spec} went to its vendor");
+    let head = server.received().pop().map(|request| request.head);
+    head.ok_or_else(|| String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[tokio::test]
+#[ignore = "run by `a_gateways_variables_are_obeyed`, which sets its environment"]
+async fn one_request_in_this_environment() {
+    let asked = async { amphi_providers::model_from_env()?.complete(&question()).await };
+    println!("{}", asked.await.unwrap_err());
+}
+
+#[tokio::test]
+async fn a_gateways_variables_are_obeyed() {
+    type Variables<'a> = &'a [(&'a str, &'a str)];
+    let openai: Variables = &[
+        ("OPENAI_BASE_URL", "URL/gw/v1"),
+        ("OPENAI_API_KEY", "k"),
+        ("OPENAI_ORG_ID", "o"),
+        ("OPENAI_PROJECT_ID", "p"),
+    ];
+    let anthropic: Variables = &[
+        ("ANTHROPIC_BASE_URL", "URL/gw"),
+        ("ANTHROPIC_AUTH_TOKEN", "t"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: blue\nX-Cost: a:b"),
+    ];
+    let gemini: Variables =
+        &[("GOOGLE_GEMINI_BASE_URL", "URL"), ("GEMINI_API_KEY", "g"), ("GOOGLE_API_KEY", "k")];
+    let cases: [(&str, Variables, &[&str]); 6] = [
+        ("openai:m", openai, &["/gw/v1/responses", "Bearer k", "organization: o", "project: p"]),
+        ("openai-chat:m", openai, &["/gw/v1/chat/completions"]),
+        ("anthropic:m", anthropic, &["/gw/v1/messages", "Bearer t", "x-team: blue", "x-cost: a:b"]),
+        ("gemini:m", gemini, &["/v1beta/models/m:", "x-goog-api-key: k"]),
+        ("groq:m", &[("GROQ_BASE_URL", "URL")], &["POST /openai/v1/chat/completions"]),
+        (
+            "openai:m",
+            &[("OPENAI_BASE_URL", "URL/no"), ("AMPHI_BASE_URL", "URL")],
+            &["POST /responses"],
+        ),
+    ];
+    for (spec, variables, parts) in cases {
+        let head = in_environment(spec, variables).await.unwrap();
+        assert!(parts.iter().all(|part| head.contains(part)), "{head}");
+    }
+    let said = in_environment("openai:m", &[("OPENAI_BASE_URL", "gateway/v1")]).await.unwrap_err();
+    assert!(said.contains("OPENAI_BASE_URL is not valid"), "{said}");
 }
 
 #[tokio::test]

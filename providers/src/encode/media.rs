@@ -1,0 +1,41 @@
+//! What an image really is. Tools and MCP servers often label theirs wrongly.
+
+use amphi_core::Image;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+/// The type and the base64 of a data URL.
+pub(super) fn inline(url: &str) -> Option<(&str, &str)> {
+    url.strip_prefix("data:")?.split_once(";base64,")
+}
+
+/// The type that an image's bytes show, or else its label. `None` if it has no bytes here.
+pub(super) fn type_of(image: &Image) -> Option<&str> {
+    let (label, seen) = match image {
+        Image::Bytes { media_type, data } => (media_type.as_str(), signature(data)),
+        Image::Url(url) => {
+            let (label, data) = inline(url)?;
+            let start = BASE64_STANDARD.decode(data.get(..16).unwrap_or(data)).unwrap_or_default();
+            (label, signature(&start))
+        }
+        _ => return None,
+    };
+    Some(seen.unwrap_or(if label == "image/jpg" { "image/jpeg" } else { label }))
+}
+
+fn signature(bytes: &[u8]) -> Option<&'static str> {
+    Some(match (bytes, bytes.get(4..12), bytes.get(8..12)) {
+        ([0x89, b'P', b'N', b'G', ..], ..) => "image/png",
+        ([0xff, 0xd8, 0xff, ..], ..) => "image/jpeg",
+        ([b'G', b'I', b'F', b'8', ..], ..) => "image/gif",
+        ([b'R', b'I', b'F', b'F', ..], _, Some(b"WEBP")) => "image/webp",
+        (_, Some(b"ftypheic" | b"ftypheix"), _) => "image/heic",
+        (_, Some(b"ftypmif1"), _) => "image/heif",
+        (_, Some(b"ftypavif"), _) => "image/avif",
+        ([b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..], ..) => "image/bmp",
+        ([b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..], ..) => "image/tiff",
+        ([b'<', b's', b'v', b'g', ..], ..) => "image/svg+xml",
+        ([b'%', b'P', b'D', b'F', ..], ..) => "application/pdf",
+        _ => return None,
+    })
+}
