@@ -99,18 +99,8 @@ impl Opening {
     }
 }
 
-/// The reasoning and the answer of a text whose opening tag was the end of the prompt.
-pub(super) fn split_at_lone_tag(text: &str) -> Option<(&str, &str)> {
-    let (open, close) = TAGS[0];
-    let (thought, answer) = text.split_once(close)?;
-    let is_own_line = (thought.is_empty() || thought.ends_with('\n')) && answer.starts_with('\n');
-    let is_quoted = thought.contains(open) || thought.matches("```").count() % 2 == 1;
-    (is_own_line && !is_quoted).then(|| (thought.trim(), answer.trim_start()))
-}
-
 /// A whole text, less any reasoning at its start.
 pub(crate) fn without_thought(text: &str) -> String {
     let mut opening = Opening::default();
-    let text = opening.feed(text, false).text + &opening.finish().text;
-    split_at_lone_tag(&text).map_or(&*text, |(_, answer)| answer).to_owned()
+    opening.feed(text, false).text + &opening.finish().text
 }

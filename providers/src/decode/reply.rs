@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::answer::{check_answer, left_in_text, take_answer};
 use super::asked::Asked;
 use super::ending::Ending;
-use super::opening::{Opening, Sorted, split_at_lone_tag};
+use super::opening::{Opening, Sorted};
 use super::{repeats, written_calls};
 use crate::error::{cut_short, gave_up, malformed_call, unreadable};
 use crate::json::is_object;
@@ -295,12 +295,7 @@ impl Reply {
             matches!(finish, Finish::Stop | Finish::ToolCalls) && self.content.refusal.is_empty();
         self.finish_opening(is_whole, deltas)?;
         self.finish_calls(deltas);
-        let Content { mut parts, calls, refusal, mut thought, .. } = self.content;
-        if let Some(Part::Text(text)) = parts.iter_mut().find(|part| part.as_text().is_some())
-            && let Some((before, after)) = split_at_lone_tag(text).filter(|_| thought.is_empty())
-        {
-            (thought, *text) = (before.to_owned(), after.to_owned());
-        }
+        let Content { mut parts, calls, refusal, thought, .. } = self.content;
         if !thought.is_empty() {
             parts.insert(0, Part::Reasoning(thought));
         }

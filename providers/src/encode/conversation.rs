@@ -56,7 +56,9 @@ pub(super) fn merged(group: &[&Message]) -> Message {
         let is_blank = |part: &&Part| part.as_text().is_some_and(|text| text.trim().is_empty());
         let mut more = message.parts().iter().filter(|part| !is_blank(part)).peekable();
         let last_text = parts.iter_mut().rfind(|part| part.as_text().is_some());
-        if let Some(Part::Text(last)) = last_text.filter(|_| more.peek().is_some()) {
+        if let Some(Part::Text(last)) =
+            last_text.filter(|_| more.clone().any(|part| part.as_text().is_some()))
+        {
             last.push_str("\n\n");
         }
         if let Some(Part::Text(last)) = parts.last_mut() {

@@ -14,7 +14,7 @@ use crate::json::{write, write_item};
 enum Item<'a> {
     Message {
         role: Role,
-        content: Vec<Content<'a>>,
+        content: TextOr<'a, Content<'a>>,
         #[serde(flatten)]
         kept: Map<String, Value>,
     },
@@ -64,7 +64,7 @@ fn content(parts: &[Part]) -> Result<Vec<Content<'_>>> {
 }
 
 fn said(role: Role, parts: &[Part]) -> Result<Item<'_>> {
-    Ok(Item::Message { role, content: content(parts)?, kept: Map::new() })
+    Ok(Item::Message { role, content: TextOr::List(content(parts)?), kept: Map::new() })
 }
 
 fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
@@ -79,6 +79,18 @@ fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
     items.chain(following.map(|parts| said(Role::User, parts))).collect()
 }
 
+/// The model's text: as the item that it was, which needs an id and a status, or else plainly.
+fn answer(text: &str, mut kept: Map<String, Value>) -> Item<'_> {
+    let content = if kept.contains_key("id") {
+        kept.entry("status").or_insert("completed".into());
+        TextOr::List(vec![Content::OutputText { annotations: [], text }])
+    } else {
+        kept.remove("status");
+        TextOr::Text(text.into())
+    };
+    Item::Message { role: Role::Assistant, content, kept }
+}
+
 /// Kept data is either a whole `item`, or more fields for the `message` or `call` that follows it.
 fn assistant(turn: Turn<'_>) -> Vec<Item<'_>> {
     let fields = |kept: &Value| {
@@ -90,11 +102,9 @@ fn assistant(turn: Turn<'_>) -> Vec<Item<'_>> {
     let (mut items, mut before, mut calls) = (Vec::new(), &Value::Null, 0);
     for part in turn.message.parts() {
         match part {
-            Part::Text(text) if !text.is_empty() => items.push(Item::Message {
-                role: Role::Assistant,
-                content: vec![Content::OutputText { annotations: [], text }],
-                kept: fields(&before["message"]),
-            }),
+            Part::Text(text) if !text.is_empty() => {
+                items.push(answer(text, fields(&before["message"])))
+            }
             Part::ToolCall(call) => {
                 items.push(Item::FunctionCall {
                     call_id: call_id(turn, &call.id, calls),

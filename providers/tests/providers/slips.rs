@@ -128,11 +128,6 @@ async fn a_leading_think_block_is_reasoning_however_it_is_split() {
             assert_eq!(shown, [text, thought, ""], "{spec}");
         }
     }
-    // The opening tag was the end of the prompt.
-    let (reply, _) =
-        read("openai-chat:m", saying("chat", "Hm.\n</think>\n\nNo."), &question()).await;
-    let message = reply.unwrap().message;
-    assert_eq!((&*message.reasoning(), &*message.text()), ("Hm.", "No."));
 }
 
 #[tokio::test]

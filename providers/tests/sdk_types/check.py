@@ -52,6 +52,12 @@ UNTYPED: dict[str, tuple[str, ...]] = {
     # These two have no SDK of their own: they document additions to OpenAI's.
     "deepseek": ("body.thinking", ".reasoning_content"),
     "openrouter": ("body.reasoning", "body.cache_control"),
+    # The SDK speaks a later `anthropic-version` than ours, and that one has no sampling settings.
+    "anthropic": ("body.temperature",),
+    # The SDK's type of a chunk tells you to send it.
+    "groq": ("body.stream_options",),
+    # The server has them, and its Python client does not.
+    "ollama": ("body.truncate", "body.shift"),
 }
 
 
@@ -63,7 +69,12 @@ def fields_of(kind: Any) -> tuple[dict[str, Any], set[str]]:
         marked = {name for name, hint in hints.items() if te.get_origin(hint) is te.Required}
         return hints, marked
     fields = {field.alias or name: field for name, field in kind.model_fields.items()}
-    return {name: field.annotation for name, field in fields.items()}, {n for n, f in fields.items() if f.is_required()}
+    required = {name for name, field in fields.items() if field.is_required()}
+    return {name: field.annotation for name, field in fields.items()}, required
+
+
+def depth(fault: str) -> int:
+    return fault.split(":")[0].count(".")
 
 
 def faults(value: Any, kind: Any, path: str, untyped: tuple[str, ...]) -> list[str]:
@@ -73,12 +84,13 @@ def faults(value: Any, kind: Any, path: str, untyped: tuple[str, ...]) -> list[s
         return []
     if isinstance(kind, te.TypeAliasType):
         return faults(value, kind.__value__, path, untyped)
-    if origin in (te.Required, te.NotRequired, te.Annotated):
+    # Mistral's generic aliases only add `null`, which we never send.
+    if origin in (te.Required, te.NotRequired, te.Annotated) or isinstance(origin, te.TypeAliasType):
         return faults(value, arguments[0], path, untyped)
     if origin in (typing.Union, types.UnionType):
         each = [faults(value, branch, path, untyped) for branch in arguments]
         # The branch that got furthest is the one that was meant.
-        return min(each, key=lambda found: (bool(found), -max((f.split(":")[0].count(".") for f in found), default=0), len(found)))
+        return min(each, key=lambda found: (bool(found), -max(map(depth, found), default=0), len(found)))
     if origin in (typing.Literal, te.Literal):
         return [] if any(value == choice and type(value) is type(choice) for choice in arguments) else wrong
     if origin in (dict, collections.abc.Mapping):
