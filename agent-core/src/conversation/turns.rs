@@ -5,7 +5,8 @@ use super::slips::Slips;
 use super::state::Conversation;
 use crate::steps::{ActionHooks, CheckpointReason, Early, run_calls};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, MaybeSend, Message, Purpose, Result, ToolChoice, maybe_send,
+    BoxFuture, Error, ErrorKind, MaybeSend, Message, Purpose, Result, ToolChoice, ToolOutput,
+    maybe_send,
 };
 
 /// What attaches to the loop from outside: mail, an agent's hook methods, a recovery.
@@ -35,6 +36,8 @@ pub(crate) struct Exchange {
     pub next_turn: Option<u32>,
     pub reply: Message,
     pub results: Option<Message>,
+    /// What the calls of tools that end the run gave, in order.
+    pub endings: Vec<ToolOutput>,
 }
 
 /// What the loop does after a turn.
@@ -96,6 +99,7 @@ pub(crate) fn converse<'a>(
             );
             let around = hooks.as_mut().and_then(|hooks| hooks.around_calls());
             run_calls(scope, &batch, calls, &mut conversation.open_calls, around).await;
+            let endings = batch.endings(&reply, &conversation.open_calls);
             let stuck = is_checked.then(|| slips.review(&reply, &mut conversation.open_calls));
             let results = conversation.settle();
             scope
@@ -108,7 +112,7 @@ pub(crate) fn converse<'a>(
                 Some(hooks) => {
                     hooks
                         .after_turn(
-                            Exchange { next_turn, reply: reply.clone(), results },
+                            Exchange { next_turn, reply: reply.clone(), results, endings },
                             conversation,
                         )
                         .await

@@ -9,7 +9,7 @@ use amphi_core::{Effort, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Adapter, Options, Plan, Turn, schema};
+use crate::encode::{Adapter, Options, Plan, Turn, strict};
 pub(crate) use dialect::Dialect;
 
 pub(crate) struct Chat {
@@ -30,7 +30,7 @@ impl Adapter for Chat {
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
-        let (parameters, strict) = schema::openai(schema, self.options.profile.strict);
+        let (parameters, strict) = strict::lowered(schema, &self.options.profile);
         let mut function =
             json!({"name": name, "description": description, "parameters": parameters});
         if strict {
@@ -64,7 +64,7 @@ impl Adapter for Chat {
                 if self.dialect == Dialect::DeepSeek {
                     return json!({"type": "json_object"});
                 }
-                let (schema, strict) = schema::openai(format.schema(), profile.strict);
+                let (schema, strict) = strict::lowered(format.schema(), profile);
                 let format = json!({"name": format.name(), "schema": schema, "strict": strict});
                 json!({"type": "json_schema", "json_schema": format})
             }),

@@ -99,6 +99,8 @@ const MALFORMED_CALL: &[&str] = &[
     "failed to parse input at pos",
     "xml syntax error",
 ];
+/// What llama.cpp reports as its own failure, though the same request will always meet it.
+const UNFIT: &[&str] = &["input is not supported", "jinja exception", "must alternate", "--jinja"];
 const AUTH: &[&str] =
     &["api_key_invalid", "invalid_api_key", "authentication_error", "permission_error"];
 const RATE: &[&str] =
@@ -163,6 +165,7 @@ fn classify(status: Option<u16>, body: &[u8]) -> Error {
             ErrorKind::ContextOverflow
         }
         _ if shows(POLICY) => ErrorKind::Refusal,
+        _ if shows(UNFIT) => ErrorKind::BadRequest,
         Some(401 | 403 | 407) => ErrorKind::Auth,
         Some(408) => ErrorKind::Transport,
         Some(409 | 500..600) => ErrorKind::Server,

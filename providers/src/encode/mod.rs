@@ -11,6 +11,7 @@ mod media;
 mod options;
 mod plan;
 pub(crate) mod schema;
+pub(crate) mod strict;
 
 pub(crate) use adapter::{Adapter, Layout, MakeAdapter};
 pub(crate) use body::Body;

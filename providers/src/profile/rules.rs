@@ -32,6 +32,8 @@ pub struct Profile {
     /// Whether the model gets to read that format. A local server only constrains its tokens.
     pub(crate) reads_format: bool,
     pub(crate) strict: bool,
+    /// Whether strict mode takes bounds, patterns and formats.
+    pub(crate) strict_constraints: bool,
     pub(crate) images: bool,
     pub(crate) system: SystemPrompt,
     /// Whether a user's message may only follow the model's, and must come first.
@@ -158,6 +160,7 @@ choices! {
     native_output: NATIVE = NativeFormat::WithoutTools,
     reads_format: YES_NO = false,
     strict: YES_NO = false,
+    strict_constraints: YES_NO = true,
     images: YES_NO = true,
     system: SYSTEM = SystemPrompt::Usual,
     alternate: YES_NO = false,

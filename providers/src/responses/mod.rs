@@ -7,7 +7,7 @@ use amphi_core::{Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Adapter, Layout, Options, Plan, Turn, schema};
+use crate::encode::{Adapter, Layout, Options, Plan, Turn, strict};
 use crate::profile::SystemPrompt;
 
 pub(crate) struct Responses(pub Options);
@@ -29,7 +29,7 @@ impl Adapter for Responses {
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
-        let (parameters, strict) = schema::openai(schema, self.0.profile.strict);
+        let (parameters, strict) = strict::lowered(schema, &self.0.profile);
         json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict})
     }
 
@@ -55,7 +55,7 @@ impl Adapter for Responses {
                 _ => Value::Null,
             },
             "text": {"format": plan.format.map(|format| {
-                let (schema, strict) = schema::openai(format.schema(), profile.strict);
+                let (schema, strict) = strict::lowered(format.schema(), profile);
                 json!({"type": "json_schema", "name": format.name(), "schema": schema, "strict": strict})
             })},
         })

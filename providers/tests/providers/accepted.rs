@@ -180,3 +180,26 @@ async fn a_tools_image_that_cannot_be_read_becomes_a_notice_and_a_users_is_an_er
     assert!(error.kind() == ErrorKind::Config && error.message().contains("takes only text"));
     assert!(server.received().is_empty());
 }
+
+#[tokio::test]
+async fn strict_mode_is_off_for_what_it_refuses() {
+    let closed = |property: Value| json!({"type": "object", "properties": {"a": property}, "required": ["a"], "additionalProperties": false});
+    let list = |items: Value| json!({"type": "array", "items": items});
+    let bounded = list(json!({"type": "integer", "minimum": 1}));
+    for (name, property, is_strict) in [
+        ("gpt-5.5", json!({"type": "string", "enum": ["a b"]}), true),
+        ("gpt-5.5", json!({"type": "string", "enum": ["a\nb"]}), false),
+        ("gpt-5.5", list(json!({"$ref": "#"})), true),
+        ("gpt-5.5", list(json!({"$ref": "#/properties/a"})), false),
+        ("gpt-5.5", bounded.clone(), true),
+        ("ft:gpt-4.1:acme::1", bounded, false),
+        ("ft:gpt-4.1:acme::1", json!({"type": "integer"}), true),
+    ] {
+        for prefix in ["openai", "openai-chat"] {
+            let mut request = Request::new(["Hi".into()]);
+            request.set_tools(crate::tool("f", closed(property.clone())));
+            let body = sent(&format!("{prefix}:{name}"), &request).await;
+            assert_eq!(find(&body, "strict") == [true], is_strict, "{name}: {property}");
+        }
+    }
+}

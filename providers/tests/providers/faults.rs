@@ -132,6 +132,7 @@ async fn an_error_is_known_by_its_meaning_in_a_status_or_a_stream() {
         (400, coded("bio_policy"), Refusal),
         (403, said("m requires moderation on X. Your input was flagged for violence"), Refusal),
         (400, coded("invalid_image"), BadRequest),
+        (500, said("image input is not supported - hint: provide the mmproj"), BadRequest),
         (400, coded("data_residency_mismatch"), BadRequest),
         (400, coded("tool_use_failed"), MalformedCall),
         (500, said("error parsing tool call: raw='the context length is exceeded'"), MalformedCall),

@@ -8,6 +8,7 @@ mod profiles;
 mod recordings;
 mod released;
 mod replay;
+mod round_trip;
 mod schemas;
 mod sdk_types;
 mod server;

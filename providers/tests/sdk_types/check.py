@@ -34,6 +34,12 @@ class GeminiRequest(te.TypedDict, total=False):
     generationConfig: gemini.GenerationConfig
 
 
+class OllamaRequest(ollama.ChatRequest):
+    """The SDK also takes any mapping for a message, which would let anything pass."""
+
+    messages: list[ollama.Message]
+
+
 CHAT = chat.CompletionCreateParamsStreaming | chat.CompletionCreateParamsNonStreaming
 TYPES: dict[str, Any] = {
     "openai": responses.ResponseCreateParamsStreaming | responses.ResponseCreateParamsNonStreaming,
@@ -44,7 +50,7 @@ TYPES: dict[str, Any] = {
     "gemini": GeminiRequest,
     "groq": groq.CompletionCreateParams,
     "mistral": mistral.ChatCompletionRequest,
-    "ollama": ollama.ChatRequest,
+    "ollama": OllamaRequest,
 }
 
 # Fields that the server takes and the type lacks, by the end of their path.
@@ -57,7 +63,7 @@ UNTYPED: dict[str, tuple[str, ...]] = {
     # The SDK's type of a chunk tells you to send it.
     "groq": ("body.stream_options",),
     # The server has them, and its Python client does not.
-    "ollama": ("body.truncate", "body.shift"),
+    "ollama": ("body.truncate", "body.shift", ".tool_call_id", ".tool_calls[].id"),
 }
 
 
