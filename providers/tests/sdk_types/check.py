@@ -88,6 +88,8 @@ def faults(value: Any, kind: Any, path: str, untyped: tuple[str, ...]) -> list[s
     wrong = [f"{path}: {json.dumps(value)[:80]} is not {str(kind)[:120]}"]
     if kind in (Any, object):
         return []
+    if kind is ollama.Image:  # It is written as its base64.
+        return faults(value, str, path, untyped)
     if isinstance(kind, te.TypeAliasType):
         return faults(value, kind.__value__, path, untyped)
     # Mistral's generic aliases only add `null`, which we never send.
