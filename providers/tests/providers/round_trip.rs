@@ -68,7 +68,7 @@ types! {
     struct FlatTagged { limit: Option<u8>, #[serde(flatten)] op: Internal }
     struct FlatEnums { #[serde(flatten)] target: Target, #[serde(flatten)] how: Adjacent }
     struct FlatOptional { id: u8, #[serde(flatten)] target: Option<Target> }
-    struct FlatMap { #[serde(rename = "the id")] id: bool, #[serde(flatten)] rest: BTreeMap<String, u8> }
+    struct FlatMap { #[serde(rename = "the-id")] id: bool, #[serde(flatten)] rest: BTreeMap<String, u8> }
     struct Tree { label: Option<String>, children: Vec<Tree> }
     struct Chain { next: Option<Box<Chain>>, unit: Unit }
 }
