@@ -61,7 +61,9 @@ fn explore(generate: fn(u64) -> Case) {
 #[test]
 fn rare_cases_hold_too() {
     let plain = [7678, 8894, 24_484, 31_205, 31_524, 60_167, 912_723].map(Case::generate);
-    for case @ Case { seed, .. } in plain.iter().chain(&[5514].map(Case::generate_wide)) {
+    for case @ Case { seed, .. } in
+        plain.iter().chain(&[5514, 20_176, 35_569, 105_250].map(Case::generate_wide))
+    {
         if let Err(finding) = driver::run(case) {
             panic!("seed {seed} fails:\n{finding}");
         }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
@@ -123,8 +123,8 @@ impl UnderWay {
         Self(at)
     }
 
-    fn is_parked(&self) -> bool {
-        self.0.run.log().is_some_and(|log| log.is_idle(&self.0.path))
+    fn poll_parked(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.run.log().map_or(Poll::Pending, |log| log.poll_branch_idle(&self.0.path, cx))
     }
 }
 
@@ -144,7 +144,7 @@ async fn in_turn<F: Future + Unpin>(
     let mut work = begin();
     loop {
         let until_parked = poll_fn(|cx| match pin!(&mut work).poll(cx) {
-            Poll::Pending if branch.is_parked() => Poll::Ready(None),
+            Poll::Pending => branch.poll_parked(cx).map(|()| None),
             polled => polled.map(Some),
         });
         if let Some(output) = until_parked.await {

@@ -207,6 +207,11 @@ impl<A: Definition> Steps<A> {
                     "{summary}; the agent's value for it was not accepted"
                 )))
             }
+            Ruling::Failed(error) => {
+                finished(Err(error.clone()), Vec::new(), None);
+                recovering.leave_by(trigger);
+                Err(error)
+            }
             Ruling::GaveUp(reason) | Ruling::Unproven(_, reason) => {
                 finished(Err(Error::other(reason.clone())), Vec::new(), None);
                 recovering.leave_by(Trigger::GiveUp);
@@ -229,11 +234,14 @@ impl<A: Definition> Steps<A> {
         let ended = recovery.stop.watch(pin!(agent_body(&mut cx))).await.map(|result| result.err());
         let unproven = lock(&recovery.unproven).take();
         match (ended, unproven) {
-            // It ends this agent. One around it sees that as any other failure of a nested agent.
+            // It ends this branch or agent. One around it sees that as any other failure of a nested agent.
             (Ok(Some(error)), _) if !gives_up(error.kind()) => {
                 let error =
                     error.with_context(format_args!("{}; so did its recovery", case.summary()));
-                case.at.run.handle().0.stop.exit(StopReason::Error(error)).await
+                match case.at.branch() {
+                    Some(_) => Ruling::Failed(error),
+                    None => case.at.run.handle().0.stop.exit(StopReason::Error(error)).await,
+                }
             }
             (Err(Ruling::Unproven(value, reason)), _) | (Ok(_), Some((value, reason))) => {
                 case.ask_about(value, reason).await

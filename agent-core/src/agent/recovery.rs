@@ -19,6 +19,8 @@ pub(super) const GIVE_UP: &str = "give_up";
 /// How a recovery ended.
 #[derive(Clone)]
 pub(super) enum Ruling {
+    /// The agent could not work on it, as in an outage.
+    Failed(Error),
     Resolved(Accepted),
     /// The agent stays with a value that has no evidence, for this reason.
     Unproven(Value, String),

@@ -57,6 +57,10 @@ pub(crate) trait StepLog: MaybeSend + MaybeSync {
         due_ms: Option<u64>,
     ) -> BoxFuture<'a, Result<bool>>;
 
+    /// A deadline drops the work at `path`. Its verdict will stand for that work, and until it is
+    /// stored a resume must find each step as it was.
+    fn cut_off(&self, path: &StepPath);
+
     fn keep_signal(&self, signal: Signal) -> BoxFuture<'_, Result<()>>;
 
     /// Waits for the store's next word about the run.
@@ -64,6 +68,9 @@ pub(crate) trait StepLog: MaybeSend + MaybeSync {
 
     /// Whether a step waits that the store may have an answer for, which only a new attempt can read.
     fn has_stale_waits(&self) -> bool;
+
+    /// Is ready while the branch at `path` [is idle](Self::is_idle).
+    fn poll_branch_idle(&self, path: &StepPath, cx: &mut Context<'_>) -> Poll<()>;
 
     /// The step around `path` that could not be entered again after a suspension, if there is one.
     fn unrepeatable_around(&self, path: &StepPath) -> Option<String>;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::entry::{Entries, Entry, Stage};
 use super::journal::{DynClaim, Journal};
 use super::tracker::{Active, Tracker};
-use super::unreached::Unreached;
+use super::unreached::{Unreached, within};
 use crate::engine::{
     ABANDONED, DataCopy, Earlier, LogSource, Recall, Record, StepLog, Traces, journal_error,
 };
@@ -74,7 +74,8 @@ impl Attempt {
     async fn write_outer(&self, path: &StepPath) -> Result<()> {
         for outer in path.ancestors() {
             let unwritten = |step: &mut Active| (!step.is_written).then(|| step.signature.clone());
-            if let Some(signature) = self.active(&outer, unwritten).flatten() {
+            let dropped = || lock(&self.steps).dropped.remove(&outer);
+            if let Some(signature) = self.active(&outer, unwritten).unwrap_or_else(dropped) {
                 self.write(&outer, signature, Stage::Entered, None).await?;
             }
         }
@@ -231,7 +232,9 @@ impl StepLog for Attempt {
     fn leave(&self, path: &StepPath, is_abandoned: bool) {
         let steps = &mut *lock(&self.steps);
         steps.has_changed = true;
-        if let Some(step) = steps.active.remove(path).filter(|_| is_abandoned) {
+        let Some(step) = steps.active.remove(path) else { return };
+        steps.wake_idle_branches(path);
+        if is_abandoned && !path.ancestors().any(|outer| steps.late.contains(&outer)) {
             let is_step = |outer: &StepPath| {
                 let is_body =
                     |kind| matches!(kind, StepKind::Agent | StepKind::Branch | StepKind::Timer);
@@ -241,7 +244,15 @@ impl StepLog for Attempt {
             steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
             self.unreached.take_within(&extent(path, &step.signature));
             steps.abandoned.push((path.clone(), step.signature, owner));
+        } else if !step.is_written && within(&steps.active, path).next().is_some() {
+            steps.dropped.insert(path.clone(), step.signature);
         }
+    }
+
+    fn cut_off(&self, path: &StepPath) {
+        let steps = &mut *lock(&self.steps);
+        steps.abandoned.retain(|(inner, ..)| !inner.is_within(path));
+        steps.late.insert(path.clone());
     }
 
     fn settle<'a>(&'a self, path: &'a StepPath) -> BoxFuture<'a, Result<()>> {
@@ -297,6 +308,15 @@ impl StepLog for Attempt {
         lock(&self.steps).is_idle(path)
     }
 
+    fn poll_branch_idle(&self, path: &StepPath, cx: &mut Context<'_>) -> Poll<()> {
+        let steps = &mut *lock(&self.steps);
+        if steps.is_idle(path) {
+            return Poll::Ready(());
+        }
+        steps.branch_watchers.insert(path.clone(), cx.waker().clone());
+        Poll::Pending
+    }
+
     fn unrepeatable_around(&self, path: &StepPath) -> Option<String> {
         let name = |step: &mut Active| step.has_begun.then(|| step.signature.name.clone());
         path.ancestors().find_map(|outer| self.active(&outer, name)?)
@@ -306,6 +326,7 @@ impl StepLog for Attempt {
         self.active(path, |step| step.is_parked = is_parked);
         let steps = &mut *lock(&self.steps);
         steps.has_changed = true;
+        steps.wake_idle_branches(path);
         steps.idle_watcher.take().into_iter().for_each(Waker::wake);
     }
 

@@ -1,6 +1,6 @@
 //! The steps that an attempt has under way, and what is known of their order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Bound;
 use std::task::Waker;
 
@@ -17,6 +17,10 @@ pub(super) struct Tracker {
     /// Steps that the body dropped, each with the step around it that goes on, or the empty path.
     /// They are written before the next thing that the same body does.
     pub abandoned: Vec<(StepPath, StepSignature, StepPath)>,
+    /// Steps that a stop dropped before they had an entry, while an agent inside them may still write.
+    pub dropped: HashMap<StepPath, StepSignature>,
+    /// The deadlines that have passed. What they drop is not abandoned.
+    pub late: HashSet<StepPath>,
     /// The failures that could be tried again, if no later step has built on them.
     pub failures: BTreeMap<StepPath, StepSignature>,
     /// The last position of a step that succeeded or had an effect: in the run, and in each branch.
@@ -28,6 +32,7 @@ pub(super) struct Tracker {
     /// Whether a step has come, gone or been parked since the run was last checked for being idle.
     pub has_changed: bool,
     pub idle_watcher: Option<Waker>,
+    pub branch_watchers: HashMap<StepPath, Waker>,
 }
 
 pub(super) struct Active {
@@ -95,6 +100,19 @@ impl Tracker {
             .get(&branch)
             .filter(|last| self.forks.get(&other.prefix(shared + 1)) == Some(last))?;
         Some(Bound::Included(if other < own { branch } else { last.next() }))
+    }
+
+    /// A nested agent can end outside the poll of its branch, and leave that branch idle.
+    pub fn wake_idle_branches(&mut self, changed: &StepPath) {
+        if self.branch_watchers.is_empty() {
+            return;
+        }
+        self.branch_watchers.remove(changed);
+        for outer in changed.ancestors() {
+            if self.branch_watchers.contains_key(&outer) && self.is_idle(&outer) {
+                self.branch_watchers.remove(&outer).into_iter().for_each(Waker::wake);
+            }
+        }
     }
 
     /// Whether there are steps at `path` or inside it, and each is parked or holds one that is.

@@ -54,6 +54,7 @@ where
                 Err(Error::new(ErrorKind::OutcomeUnknown, why))
             });
             if let Some(logged) = &mut logged {
+                logged.log.cut_off(&at.path);
                 at.proceed().await;
                 at.run.go_live();
                 logged.record_result(&late, false).await;
