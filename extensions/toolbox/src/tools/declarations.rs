@@ -32,6 +32,7 @@ impl Tools {
     ///     file_path: The file, relative to the project's root.
     ///     offset: The first line, counting from 1.
     ///     limit: The most lines. The default is 2000.
+    ///     column: To see long lines whole: the character of the first line to start at, from 1.
     #[tool(read_only)]
     fn read_file(
         &self,
@@ -39,8 +40,9 @@ impl Tools {
         file_path: &str,
         offset: Option<usize>,
         limit: Option<usize>,
+        column: Option<usize>,
     ) -> Result<String> {
-        files::read(&self.0, cx, file_path, offset.unwrap_or(0), limit.unwrap_or(0))
+        files::read(&self.0, cx, file_path, offset.unwrap_or(0), limit.unwrap_or(0), column)
     }
 
     /// Create a text file and its folders, or replace a whole file that you have read.
@@ -52,9 +54,11 @@ impl Tools {
     fn write_file(&self, cx: &ToolContext, file_path: &str, content: String) -> Result<String> {
         let report = format!("Wrote {} bytes to {file_path}.", content.len());
         files::change(&self.0, cx, file_path, |old| match old.and_then(|old| old.unseen) {
-            Some(line) => Err(super::mistake(format!(
-                "`{file_path}` has not been read in full from line {line} on, and that text would \
-                 be lost: read the rest, or use edit_file"
+            Some(place) => Err(super::mistake(format!(
+                "`{file_path}` has not been read in full from line {} on, and that text would be \
+                 lost: call read_file with {}, or use edit_file",
+                place.0 + 1,
+                files::reading_from(place),
             ))),
             None => Ok((content, report)),
         })

@@ -8,7 +8,7 @@ use cap_std::fs::{Dir, Metadata};
 
 use super::rows::Rows;
 use super::{Toolbox, about, attributes, mistake};
-use crate::FilesRead;
+use crate::files_read::{FilesRead, Place};
 
 pub const MOST_FILE_BYTES: usize = 5 << 20;
 const DEFAULT_LINES: usize = 2000;
@@ -19,6 +19,7 @@ pub fn read(
     given: &str,
     offset: usize,
     limit: usize,
+    column: Option<usize>,
 ) -> Result<String> {
     let file = toolbox.root.locate(given)?;
     toolbox.refuse_secret(given, &file)?;
@@ -27,17 +28,32 @@ pub fn read(
     let decoded = String::from_utf8_lossy(&bytes);
     let text = without_bom(&decoded);
     let (first, mut rows) = (offset.max(1), Rows::new(limit, DEFAULT_LINES));
-    for (line, number) in text.lines().zip(1..).skip(first - 1) {
+    if column.is_some() {
+        rows.keep_long_lines();
+    }
+    let start = (first - 1, column.unwrap_or(0).saturating_sub(1));
+    for (mut line, number) in text.lines().zip(1..).skip(start.0) {
+        if number == first {
+            line = line.char_indices().nth(start.1).map_or("", |(at, _)| &line[at..]);
+        }
         if !rows.push(format_args!("{number:>6}\t"), line) {
-            let (last, total) = (number - 1, text.lines().count());
-            rows.notice(format_args!(
-                "lines {first} to {last} of {total}; go on with offset {number}"
-            ));
             break;
         }
     }
-    let shown = first - 1..first - 1 + rows.count_in_full();
-    FilesRead::note(cx, &file.absolute, &bytes, shown);
+    let end = match rows.unbroken() {
+        (0, characters) => (start.0, start.1.saturating_add(characters)),
+        (lines, characters) => (start.0 + lines, characters),
+    };
+    FilesRead::note(cx, &file.absolute, &bytes, start..end);
+    if column.is_some() && rows.unbroken().1 > 0 {
+        rows.notice(format_args!("go on with {}", reading_from(end)));
+    } else if rows.is_cut() {
+        let (next, total) = (first + rows.count(), text.lines().count());
+        rows.notice(format_args!(
+            "lines {first} to {} of {total}; go on with offset {next}",
+            next - 1
+        ));
+    }
     match rows.count() {
         0 if text.is_empty() => rows.notice("the file is empty"),
         0 => rows.notice(format_args!("the file ends at line {}", text.lines().count())),
@@ -51,6 +67,11 @@ pub fn read(
     Ok(rows.into_text())
 }
 
+/// The arguments of `read_file` that show all that follows `place`.
+pub fn reading_from((line, column): Place) -> String {
+    format!("offset {} and column {}", line + 1, column + 1)
+}
+
 fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
@@ -58,8 +79,8 @@ fn without_bom(text: &str) -> &str {
 /// A file that is about to be changed.
 pub struct Existing<'a> {
     pub text: &'a str,
-    /// The first line that the model has not seen in full, if there is one.
-    pub unseen: Option<usize>,
+    /// Where the text that the model has not seen begins, if there is any.
+    pub unseen: Option<Place>,
 }
 
 /// Gives `rewrite` the file, if there is one, and stores the first string that it returns. The
@@ -86,8 +107,8 @@ pub fn change(
         if metadata.permissions().readonly() {
             return Err(refuse("is read-only"));
         }
-        let lines = FilesRead::lines_seen(cx, &file.absolute, bytes).map_err(refuse)?;
-        Ok(Existing { text, unseen: without_bom(text).lines().nth(lines).map(|_| lines + 1) })
+        let seen = FilesRead::seen_up_to(cx, &file.absolute, bytes).map_err(refuse)?;
+        Ok(Existing { text, unseen: without_bom(text).lines().nth(seen.0).map(|_| seen) })
     });
     let existing = existing.transpose()?;
     let is_known = existing.as_ref().is_none_or(|old| old.unseen.is_none());
@@ -110,7 +131,7 @@ pub fn change(
         cx,
         &file.absolute,
         content.as_bytes(),
-        0..if is_known { usize::MAX } else { 0 },
+        (0, 0)..(if is_known { usize::MAX } else { 0 }, 0),
     );
     Ok(report)
 }

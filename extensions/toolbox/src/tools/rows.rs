@@ -6,20 +6,28 @@ use std::fmt::{Display, Write};
 const MOST_BYTES: usize = 200_000;
 const MOST_LINE_CHARS: usize = 2000;
 
+#[derive(Default)]
 pub struct Rows {
     text: String,
     count: usize,
     most: usize,
     is_cut: bool,
-    /// How many rows came before the first whose line was cut.
-    first_long: Option<usize>,
+    /// How many rows came before the first whose line was cut, and how many characters that shows.
+    first_long: Option<(usize, usize)>,
+    /// Whether a line is cut only where the listing is full.
+    keeps_long_lines: bool,
 }
 
 impl Rows {
     /// Takes up to `asked` rows, or `default` if that is 0.
     pub fn new(asked: usize, default: usize) -> Self {
         let most = if asked == 0 { default } else { asked };
-        Self { text: String::new(), count: 0, most, is_cut: false, first_long: None }
+        Self { most, ..Self::default() }
+    }
+
+    /// Cuts a line only where the listing is full.
+    pub fn keep_long_lines(&mut self) {
+        self.keeps_long_lines = true;
     }
 
     /// Adds a row of a label and a line, which is cut if it is long. False if there is no room.
@@ -29,13 +37,18 @@ impl Rows {
             return false;
         }
         self.count += 1;
-        let is_long = line.len() > MOST_LINE_CHARS;
-        _ = match is_long.then(|| line.char_indices().nth(MOST_LINE_CHARS)).flatten() {
-            None => writeln!(self.text, "{label}{line}"),
-            Some((end, _)) => {
-                self.first_long.get_or_insert(self.count - 1);
-                let (shown, more) = (&line[..end], line.len() - end);
-                writeln!(self.text, "{label}{shown} [{more} more bytes in this line]")
+        let end = if self.keeps_long_lines {
+            line.ceil_char_boundary(MOST_BYTES - self.text.len())
+        } else if line.len() > MOST_LINE_CHARS {
+            line.char_indices().nth(MOST_LINE_CHARS).map_or(line.len(), |(end, _)| end)
+        } else {
+            line.len()
+        };
+        _ = match line.split_at(end) {
+            (_, "") => writeln!(self.text, "{label}{line}"),
+            (shown, more) => {
+                self.first_long.get_or_insert_with(|| (self.count - 1, shown.chars().count()));
+                writeln!(self.text, "{label}{shown} [{} more bytes in this line]", more.len())
             }
         };
         true
@@ -45,9 +58,9 @@ impl Rows {
         self.count
     }
 
-    /// How many rows from the first show their whole line.
-    pub fn count_in_full(&self) -> usize {
-        self.first_long.unwrap_or(self.count)
+    /// How many rows from the first show their whole line, and how many characters the next shows.
+    pub fn unbroken(&self) -> (usize, usize) {
+        self.first_long.unwrap_or((self.count, 0))
     }
 
     /// Whether a row was turned away.

@@ -234,3 +234,34 @@ async fn an_approved_edit_applies_after_a_resume_unless_the_file_has_changed() {
         assert_eq!(project.get("file"), expected);
     }
 }
+
+#[tokio::test]
+async fn a_file_with_long_lines_is_replaced_once_they_are_read_as_the_errors_say() {
+    let many = format!("{}\r\n", "y".repeat(3000)).repeat(100);
+    for (text, reads) in [
+        (format!("a\n{}\nb\n", "é".repeat(2001)), 1),
+        (format!("\u{feff}{}", "é".repeat(250_000)), 3),
+        (many, 2),
+    ] {
+        let project = Project::new();
+        project.put("wide", &text);
+        project.read("wide").await.unwrap();
+        // What follows a gap does not count.
+        let skipping = json!({"file_path": "wide", "column": u64::MAX, "limit": 1});
+        project.call("read_file", skipping).await.unwrap();
+
+        let mut shown = Vec::new();
+        while let Err(error) = project.write("wide", "new").await {
+            let advice = error.message().split_once("with offset ").unwrap().1;
+            let mut numbers = advice.split([' ', ',']).filter_map(|word| word.parse::<u64>().ok());
+            let next =
+                json!({"file_path": "wide", "offset": numbers.next(), "column": numbers.next()});
+            shown.push(project.call("read_file", next).await.unwrap());
+            assert!(shown.len() <= reads, "{error}");
+        }
+        assert_eq!((shown.len(), &*project.get("wide")), (reads, "new"));
+        let count = |text: &str| text.matches(['é', 'y']).count();
+        let notices = shown.concat().matches("more bytes").count();
+        assert_eq!(2000 + count(&shown.concat()) - notices, count(&text));
+    }
+}
