@@ -1,4 +1,6 @@
-//! A small coding agent for the current folder. It edits files freely, and asks before each command.
+//! A small coding agent for the current folder. It edits files and runs commands freely, in a shell
+//! that is confined to the folder. That takes Linux and bubblewrap; with `--unconfined` it runs
+//! anywhere, and asks before each command.
 //!
 //! ```sh
 //! AMPHI_MODEL=anthropic:claude-sonnet-4-5 cargo run --example coder --features toolbox -- "Fix the failing test"
@@ -13,15 +15,16 @@ use amphi::ApprovalRequest;
 use amphi::prelude::*;
 use amphi::toolbox::Toolbox;
 
-fn coder(model: impl Into<Model>, project: &Path) -> amphi::Result<Agent> {
+fn coder(model: impl Into<Model>, project: &Path, is_confined: bool) -> amphi::Result<Agent> {
     let toolbox = Toolbox::new(project)?;
+    let bash = if is_confined { toolbox.confined_bash()? } else { toolbox.bash() };
     Ok(Agent::new(model)
         .system(
             "You are a careful programmer. Find the code that matters, read it, make the smallest \
              change that does the task, and check it. Then say briefly what you changed.",
         )
         .tools(toolbox.files())
-        .tools(toolbox.bash())
+        .tools(bash)
         .max_turns(50))
 }
 
@@ -57,14 +60,22 @@ fn show(event: &Event) {
 
 #[tokio::main]
 async fn main() -> amphi::Result<ExitCode> {
-    let task = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
+    let mut words = std::env::args().skip(1).peekable();
+    let is_confined = words.next_if_eq("--unconfined").is_none();
+    let task = words.collect::<Vec<_>>().join(" ");
     if task.trim().is_empty() {
         eprintln!(
-            "Usage: coder TASK\nIt works in the current folder, with the model in AMPHI_MODEL."
+            "Usage: coder [--unconfined] TASK\nIt works in the current folder, with the model in AMPHI_MODEL."
         );
         return Ok(ExitCode::from(2));
     }
-    let agent = coder(amphi::model_from_env()?, Path::new("."))?;
+    let agent = match coder(amphi::model_from_env()?, Path::new("."), is_confined) {
+        Ok(agent) => agent,
+        Err(error) => {
+            eprintln!("{error}\nWith --unconfined, it asks before each command instead.");
+            return Ok(ExitCode::FAILURE);
+        }
+    };
     let outcome = agent.run(task).approver(ask_at_terminal).on_event(show).await?;
     eprintln!("\n[{} calls, {} tokens]", outcome.usage.tool_calls, outcome.usage.total());
     Ok(ExitCode::SUCCESS)
@@ -78,7 +89,18 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn it_fixes_a_failing_check() {
+    #[ignore = "needs bubblewrap: `.ci/run sandbox`"]
+    async fn it_fixes_a_failing_check_without_asking() {
+        assert_eq!(fix_a_failing_check(true).await, 0);
+    }
+
+    #[tokio::test]
+    async fn unconfined_it_asks_before_each_command() {
+        assert_eq!(fix_a_failing_check(false).await, 2);
+    }
+
+    /// Gives how often it asked.
+    async fn fix_a_failing_check(is_confined: bool) -> usize {
         let project = tempfile::tempdir().unwrap();
         let (sum, check) = (project.path().join("sum.sh"), project.path().join("check.sh"));
         std::fs::write(&sum, "sum() { echo $(($1 - $2)); }\n").unwrap();
@@ -96,13 +118,17 @@ mod tests {
             Reply::text("`sum` subtracted; now it adds."),
         ]);
 
-        let run = coder(&model, project.path()).unwrap().run("Make check.sh pass.");
-        let outcome = run.approver(|_| async { Decision::approve() }).await.unwrap();
+        let run = coder(&model, project.path(), is_confined).unwrap().run("Make check.sh pass.");
+        let (ask, asked) = std::sync::mpsc::channel();
+        let approver =
+            move |_| std::future::ready(ask.send(()).map(|()| Decision::approve()).unwrap());
+        let outcome = run.approver(approver).await.unwrap();
 
         let results = outcome.messages.iter().flat_map(Message::tool_results);
         let results: Vec<_> = results.map(|result| result.text()).collect();
         assert!(results[0].contains("exit status: 1"), "{results:?}");
         assert_eq!((&*results[1], &*results[4]), ("sum.sh", "passed\n"));
         assert_eq!(std::fs::read_to_string(sum).unwrap(), "sum() { echo $(($1 + $2)); }\n");
+        asked.try_iter().count()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use amphi_core::hook::Protected;
@@ -33,7 +32,7 @@ struct Parts {
     ledger: Ledger,
     period: Arc<dyn Fn() -> Result<Period> + Send + Sync>,
     listeners: Vec<Arc<Listener>>,
-    _protected: Protected,
+    _protected: [Protected; 2],
 }
 
 impl Bounds {
@@ -45,8 +44,10 @@ impl Bounds {
     /// Bounds that allow any of the agent's tools, within the envelope.
     pub fn without_contracts(envelope: Envelope, ledger: Ledger) -> Self {
         let period = Arc::new(|| Ok(Period::today()));
-        let _protected =
-            Protected::new([ledger.folder(), envelope.kill_switch()].map(PathBuf::from));
+        let _protected = [
+            Protected::new([ledger.folder().join("")]),
+            Protected::switch(envelope.kill_switch().into()),
+        ];
         Self(Arc::new(Parts {
             actions: None,
             envelope,

@@ -45,7 +45,7 @@ impl Database {
         let thread = thread.spawn(move || serve(&db, &queue))?;
         let owners = Arc::new(Owners::new(crate::beside(&path, owners::SUFFIX)));
         let session_locks = FileLocks::new(crate::beside(&path, owners::SUFFIX).join("sessions"));
-        let ends = ["", "-wal", "-shm", "-journal", owners::SUFFIX];
+        let ends = ["", "-wal", "-shm", "-journal", &format!("{}/", owners::SUFFIX)];
         let (session_cache, _protected) =
             (Arc::default(), Protected::new(ends.map(|end| crate::beside(&path, end))));
         Ok(Self {

@@ -56,7 +56,7 @@ impl Recorder {
     pub fn in_dir(workdir: impl AsRef<Path>) -> Result<Self> {
         let runs = std::path::absolute(workdir.as_ref().join(file::RUNS))?;
         std::fs::create_dir_all(&runs).map_err(file::at(&runs))?;
-        let _protected = Protected::new([runs.clone()]);
+        let _protected = Protected::new([runs.join("")]);
         Ok(Self::new(Store::Disk { runs, _protected }))
     }
 

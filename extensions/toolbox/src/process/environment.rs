@@ -29,11 +29,16 @@ impl Environment {
         }
     }
 
+    /// All that a child gets. Of two with one name, the later holds.
+    pub fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> + use<> {
+        let inherit = |name: &str| Some((name.into(), env::var_os(name)?));
+        INHERITED.split(' ').filter_map(inherit).chain(self.0.clone())
+    }
+
     /// A command for `program` with this environment and no other.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let inherited = INHERITED.split(' ').filter_map(|name| Some((name, env::var_os(name)?)));
         let mut command = Command::new(program);
-        command.env_clear().envs(inherited).envs(&self.0);
+        command.env_clear().envs(self.variables());
         command
     }
 

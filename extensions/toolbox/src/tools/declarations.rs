@@ -1,11 +1,14 @@
 //! The tools as a model sees them.
 
+use std::sync::Arc;
+
 use amphi_core::{Result, ToolContext, toolset};
 
+use super::sandbox::Sandbox;
 use super::search::{OutputMode, Query};
 use super::{Toolbox, edit, files, search, shell};
 
-pub struct Tools(pub Toolbox);
+pub struct Tools(pub Toolbox, pub Option<Arc<Sandbox>>);
 
 #[toolset]
 impl Tools {
@@ -19,11 +22,12 @@ impl Tools {
     #[tool(approval, alone)]
     async fn bash(
         &self,
+        cx: &ToolContext,
         command: &str,
         #[arg(default = 120_000)] timeout: u64,
         cwd: Option<&str>,
     ) -> Result<String> {
-        shell::run(&self.0, command, timeout, cwd).await
+        shell::run(&self.0, self.1.as_ref(), cx, command, timeout, cwd).await
     }
 
     /// Read a text file. Each line comes after its number and a tab, which are not in the file.

@@ -51,12 +51,20 @@ impl Root {
         self.writing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Where a path that the application opens leads now. Were it followed later, a command could
+    /// have made it a link to what is closed.
+    pub fn fix(&self, path: &Path) -> PathBuf {
+        let path = self.path.join(path);
+        resolve(&path).unwrap_or(path)
+    }
+
     /// Where a path that a model gave leads, unless that is outside.
     pub fn locate(&self, given: &str) -> Result<Located> {
         if given.len() > MOST_PATH_BYTES {
             return Err(mistake(format!("the path is longer than {MOST_PATH_BYTES} bytes")));
         }
-        let (absolute, aliases) = follow(&self.path.join(given)).map_err(about(given))?;
+        let (absolute, links) = follow(&self.path.join(given)).map_err(about(given))?;
+        let aliases = links.into_iter().map(|(link, rest)| link.join(rest)).collect();
         let Ok(relative) = absolute.strip_prefix(&self.path) else {
             let why = format!("`{given}` leads outside the project, `{}`", self.path.display());
             return Err(Error::new(ErrorKind::Refused, why));
@@ -85,8 +93,7 @@ impl Toolbox {
 
         let comparable = |path: &Path| resolve(path).map(fold_case).map_err(about(path.display()));
         let target = fold_case(file.absolute.clone());
-        let allowed: Vec<_> =
-            self.allowed.iter().map(|path| comparable(path)).collect::<Result<_>>()?;
+        let allowed: Vec<_> = self.allowed.iter().cloned().map(fold_case).collect();
         for path in protected {
             let guarded = comparable(&path)?;
             let is_allowed =
@@ -112,10 +119,16 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     follow(path).map(|(resolved, _)| resolved)
 }
 
-/// Resolves a path, and also gives what it was before each link was followed.
-fn follow(path: &Path) -> io::Result<(PathBuf, Vec<PathBuf>)> {
+/// The symbolic links that resolving a path follows.
+#[cfg(target_os = "linux")]
+pub fn links_on_the_way(path: &Path) -> io::Result<Vec<PathBuf>> {
+    follow(path).map(|(_, links)| links.into_iter().map(|(link, _)| link).collect())
+}
+
+/// Resolves a path, and also gives each link on the way, with what was left of the path there.
+fn follow(path: &Path) -> io::Result<(PathBuf, Vec<(PathBuf, PathBuf)>)> {
     let (mut resolved, mut rest) = (PathBuf::new(), std::path::absolute(path)?);
-    let mut aliases = Vec::new();
+    let mut links = Vec::new();
     'restart: loop {
         let mut parts = rest.components();
         while let Some(part) = parts.next() {
@@ -125,14 +138,14 @@ fn follow(path: &Path) -> io::Result<(PathBuf, Vec<PathBuf>)> {
                 _ => resolved.push(part),
             }
             let Ok(target) = fs::read_link(&resolved) else { continue };
-            aliases.push(resolved.join(parts.as_path()));
-            if aliases.len() > MOST_LINKS {
+            links.push((resolved.clone(), parts.as_path().to_owned()));
+            if links.len() > MOST_LINKS {
                 return Err(io::Error::other("too many levels of symbolic links"));
             }
             resolved.pop();
             rest = target.join(parts.as_path());
             continue 'restart;
         }
-        return Ok((resolved, aliases));
+        return Ok((resolved, links));
     }
 }

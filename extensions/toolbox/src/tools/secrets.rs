@@ -1,13 +1,13 @@
-//! The files that usually hold secrets, which the file tools leave alone.
+//! The files that usually hold secrets, which the file tools and the confined shell leave alone.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use amphi_core::{Error, ErrorKind, Result};
 use globset::{GlobBuilder, GlobSet};
 
 use super::Toolbox;
-use super::root::{Located, fold_case, resolve};
+use super::root::{Located, fold_case};
 
 static SECRETS: LazyLock<GlobSet> = LazyLock::new(|| {
     at_any_depth(&[
@@ -34,7 +34,7 @@ fn at_any_depth(patterns: &[&str]) -> GlobSet {
     globs.and_then(GlobSet::new).expect("the patterns are valid")
 }
 
-fn has_secret_name(path: &Path) -> bool {
+pub fn has_secret_name(path: &Path) -> bool {
     let path = fold_case(path.components().collect());
     SECRETS.is_match(&path) && !TEMPLATES.is_match(&path)
 }
@@ -44,10 +44,18 @@ impl Toolbox {
     /// limits. Every name on the way counts, since `.env` may be a link as well as a link's target.
     pub(super) fn is_secret(&self, place: &Located, below: &Path) -> bool {
         let file = place.absolute.join(below);
-        let is_allowed = |open: &PathBuf| resolve(open).is_ok_and(|open| file.starts_with(open));
         let mut aliases = place.aliases.iter().map(|alias| alias.join(below));
         (has_secret_name(&file) || aliases.any(|alias| has_secret_name(&alias)))
-            && !self.allowed_secrets.iter().any(is_allowed)
+            && !self.allows_secret(&file)
+    }
+
+    pub(super) fn allows_secret(&self, file: &Path) -> bool {
+        self.allowed_secrets.iter().any(|open| file.starts_with(open))
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn allows_secret_in(&self, folder: &Path) -> bool {
+        self.allowed_secrets.iter().any(|open| open.starts_with(folder))
     }
 
     /// Judges by name alone, so that the answer tells nothing of the content.

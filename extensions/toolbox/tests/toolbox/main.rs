@@ -3,6 +3,8 @@
 
 mod confinement;
 mod files;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
 mod secrets;
 mod shell;
@@ -67,6 +69,17 @@ impl Project {
         let arguments = json!({"file_path": path, "old_string": old, "new_string": new});
         self.call("edit_file", arguments).await
     }
+}
+
+#[cfg(target_os = "linux")]
+async fn until(mut holds: impl FnMut() -> bool) {
+    use std::time::Duration;
+    let wait = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), wait).await.expect("it never happened");
 }
 
 #[track_caller]

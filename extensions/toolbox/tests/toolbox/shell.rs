@@ -68,6 +68,7 @@ async fn endless_output_ends_at_the_timeout() {
 #[cfg(target_os = "linux")]
 mod children {
     use super::*;
+    use crate::until;
 
     /// A plain child, one that ignores SIGTERM, one in its own group and one in its own session.
     const START: &str = "
@@ -77,15 +78,6 @@ mod children {
         timeout 600 sh -c \"$note\" &
         (setsid sh -c \"$note\"; true) &
         until [ \"$(cat pids 2>/dev/null | wc -l)\" = 4 ]; do sleep 0.01; done; touch ready";
-
-    async fn until(mut holds: impl FnMut() -> bool) {
-        let wait = async {
-            while !holds() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(120), wait).await.expect("it never happened");
-    }
 
     async fn all_end(pids: &str) {
         let is_alive = |pid| {
