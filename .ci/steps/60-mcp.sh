@@ -25,4 +25,9 @@ isolate=(unshare --net)
 "${isolate[@]}" sh -c 'ip link set lo up && exec "$@"' sh \
   env -i HOME="$home" PATH="$TOOLS/node22/bin:/usr/bin:/bin" \
   AMPHI_ISOLATED_NODE_MODULES="$prefix/node_modules" \
-  "$tests" --ignored --nocapture --test-threads 2
+  "$tests" --ignored --nocapture --test-threads 2 --skip dataset::
+
+. .ci/shared.sh
+if has_shared "the tools of real MCP servers"; then
+  cargo test --workspace --test mcp -- --ignored --nocapture dataset::
+fi

@@ -8,7 +8,7 @@ use super::driver::{Input, read_input};
 use super::plain::{Direct, Plain};
 use super::run::Run;
 use crate::conversation::{Compaction, Config, HistoryLoader, SessionStore, Sessions};
-use crate::engine::{Approver, Guard, Listener, Subscription};
+use crate::engine::{Approver, Guard, HumanChannel, Listener, Subscription};
 use crate::replay::Journal;
 use crate::steps::{Extension, IntoTools, RecipeBook, ToolSet};
 use crate::values::{Effort, Event, MaybeSend, MaybeSync, Message, Model, Result, RunId, ToolCall};
@@ -39,7 +39,8 @@ impl<A: Definition> Agent<A> {
     #[doc(hidden)]
     pub fn from_definition(this: A, model: impl Into<Model>) -> Self {
         let this = Arc::new(this);
-        let config = Config::new(model.into(), A::system_prompt(), A::tools(&this));
+        let mut config = Config::new(model.into(), A::system_prompt(), A::tools(&this));
+        Arc::make_mut(&mut config.rules).own_channel = super::human::own_channel(&this);
         Self { this, config: Arc::new(config) }
     }
 
@@ -141,6 +142,18 @@ impl<A: Definition> Agent<A> {
     /// suspends the run if there is a [journal](Self::journal).
     pub fn approver(self, approver: impl Approver) -> Self {
         self.set(|config| Arc::make_mut(&mut config.rules).approver = Some(Arc::new(approver)))
+    }
+
+    /// Who answers questions, in place of the terminal, where there is no `#[human_channel]`.
+    pub fn human_channel<F>(
+        self,
+        ask: impl Fn(String) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String>> + MaybeSend + 'static,
+    {
+        let channel = Some(HumanChannel::new(HumanChannel::UNNAMED, ask));
+        self.set(|config| Arc::make_mut(&mut config.rules).channel = channel)
     }
 
     /// Where the steps of every run are recorded. A run that needs a person, and has no approver

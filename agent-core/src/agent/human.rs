@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::definition::Definition;
-use crate::engine::{Scope, run_step};
+use crate::engine::{HumanChannel, Scope, run_step};
 use crate::steps::{QuestionStep, Tool, ToolContext};
-use crate::values::Result;
+use crate::values::{Error, ErrorKind, Result};
 
 /// One of an agent's `#[human_channel]` methods, for [`Steps::human_on`](crate::Steps::human_on).
 pub struct Channel<A>(&'static str, PhantomData<fn(A)>);
@@ -39,9 +39,23 @@ pub(super) async fn ask_person<A: Definition>(
     channel: Option<&str>,
     prompt: &str,
 ) -> Result<String> {
-    let channel = channel.or(A::outline().human_channels.first().copied()).unwrap_or("terminal");
-    let answer = A::human_channel(this, channel, prompt);
+    let channel =
+        channel.or(A::outline().human_channels.first().copied()).unwrap_or(HumanChannel::UNNAMED);
+    let answer = A::human_channel(this, channel, prompt)
+        .or_else(|| Some(at.rules.channel.as_ref()?.ask(prompt)));
     run_step(&at.child(), QuestionStep { channel, prompt, answer }).await
+}
+
+/// The agent's first `#[human_channel]`, for its tools.
+pub(super) fn own_channel<A: Definition>(this: &Arc<A>) -> Option<HumanChannel> {
+    let (name, this) = (*A::outline().human_channels.first()?, this.clone());
+    Some(HumanChannel::new(name, move |prompt| {
+        let this = this.clone();
+        async move {
+            let answer = A::human_channel(&this, name, &prompt);
+            answer.ok_or_else(|| Error::new(ErrorKind::Human, "there is nobody to ask"))?.await
+        }
+    }))
 }
 
 /// The tool that lets a model ask a person, through the same channels as the workflow.

@@ -9,7 +9,7 @@ use super::definition::Definition;
 use super::driver::{Input, Launch};
 use super::plain::Plain;
 use crate::conversation::{Config, Options, Outcome, RunFuture, RunStream};
-use crate::engine::{Approver, Listener, RunHandle, Sink};
+use crate::engine::{Approver, HumanChannel, Listener, RunHandle, Sink};
 use crate::replay::Journal;
 use crate::values::{
     Answer, Effort, Event, MaybeSend, MaybeSync, Message, Mode, OutputFormat, Result, RunId,
@@ -94,6 +94,22 @@ impl<A: Definition> Run<A> {
     /// Who decides on this run's approvals, in place of the agent's approver.
     pub fn approver(self, approver: impl Approver) -> Self {
         self.set(|options| Arc::make_mut(&mut options.rules).approver = Some(Arc::new(approver)))
+    }
+
+    /// Whom to ask where neither the agent nor one inside it has an approver, or a human channel.
+    pub fn or_ask<F>(
+        self,
+        approver: impl Approver,
+        ask: impl Fn(String) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String>> + MaybeSend + 'static,
+    {
+        self.set(|options| {
+            let rules = Arc::make_mut(&mut options.rules);
+            rules.last_approver = Some(Arc::new(approver));
+            rules.channel.get_or_insert_with(|| HumanChannel::new(HumanChannel::UNNAMED, ask));
+        })
     }
 
     /// Where this run's steps are recorded, in place of the agent's journal.

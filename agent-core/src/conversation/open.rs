@@ -53,6 +53,8 @@ impl Lifecycle {
                 let mut inherited = Rules::clone(&outer.rules);
                 inherited.guards.0.splice(..0, rules.guards.0.iter().cloned());
                 inherited.approver = inherited.approver.or(rules.approver.clone());
+                inherited.own_channel = rules.own_channel.clone().or(inherited.own_channel);
+                inherited.channel = rules.channel.clone().or(inherited.channel);
                 rules = Arc::new(inherited);
                 (outer.run.frame.shared.clone(), Some(outer.run), outer.path)
             }
@@ -197,7 +199,7 @@ impl Lifecycle {
     ) -> Result<Arc<Setup>> {
         let (at, config) = (&self.at, options.config);
         let (extensions, mut template, mut tools) =
-            (&config.steps.extensions, config.template()?.clone(), config.tools.clone());
+            (&config.steps.extensions, config.template()?.clone(), config.tools.current().await);
         for extension in extensions {
             self.loaded += 1;
             hook!(at, extension.load_state()).await?;

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 use tokio::sync::oneshot;
 
 use crate::values::{
-    ApprovalRequest, BoxFuture, Decision, MaybeSend, MaybeSync, lock, object_safe,
+    ApprovalRequest, BoxFuture, Decision, MaybeSend, MaybeSync, Result, lock, maybe_sync,
+    object_safe,
 };
 
 /// Decides on calls. An async closure of one `Arc<ApprovalRequest>` is one, and so is what
@@ -37,6 +38,31 @@ where
 {
     async fn decide(&self, request: Arc<ApprovalRequest>) -> Decision {
         self(request).await
+    }
+}
+
+type Ask = maybe_sync!(Fn(String) -> BoxFuture<'static, Result<String>>);
+
+/// A way to put a question to a person, and its name in events and journals.
+#[derive(Clone)]
+pub(crate) struct HumanChannel(pub &'static str, Arc<Ask>);
+
+impl HumanChannel {
+    pub const UNNAMED: &str = "terminal";
+
+    pub fn new<F>(
+        name: &'static str,
+        ask: impl Fn(String) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String>> + MaybeSend + 'static,
+    {
+        Self(name, Arc::new(move |prompt| Box::pin(ask(prompt))))
+    }
+
+    /// Nothing happens until it is polled, which a replayed question never is.
+    pub fn ask<'a>(&'a self, prompt: &'a str) -> BoxFuture<'a, Result<String>> {
+        Box::pin(async move { self.1(prompt.to_owned()).await })
     }
 }
 

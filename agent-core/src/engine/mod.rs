@@ -17,6 +17,7 @@ mod sink;
 mod stop;
 mod stopwatch;
 
+pub(crate) use approver::HumanChannel;
 pub use approver::{Approvals, Approver};
 pub(crate) use budget::Budget;
 pub(crate) use cleanup::Cleanup;

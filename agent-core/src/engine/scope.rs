@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use super::approver::DynApprover;
+use super::approver::{DynApprover, HumanChannel};
 use super::context::{OnExit, RunContext};
 use super::guard::{Action, Guards};
 use super::stop::until_dropped;
@@ -42,6 +42,12 @@ pub(crate) struct Rules {
     pub observers: Vec<Arc<dyn StepObserver>>,
     /// The outermost agent's: a nested one must not approve what its parent would ask a person.
     pub approver: Option<Arc<dyn DynApprover>>,
+    /// Decides only if no agent has an approver.
+    pub last_approver: Option<Arc<dyn DynApprover>>,
+    /// The first `#[human_channel]` of the nearest agent that has one, for tools.
+    pub own_channel: Option<HumanChannel>,
+    /// For whoever has no `#[human_channel]`.
+    pub channel: Option<HumanChannel>,
     pub always_suspends: bool,
     /// Of the timed calls around the scope.
     pub stopwatches: Vec<Arc<Stopwatch>>,

@@ -80,7 +80,8 @@ impl Step for ApprovalStep<'_> {
     }
 
     async fn execute(&mut self, at: &Scope) -> Result<Decision> {
-        let (request, approver) = (&self.request, &at.rules.approver);
+        let (request, approver) =
+            (&self.request, at.rules.approver.as_ref().or(at.rules.last_approver.as_ref()));
         let announce =
             || at.emit(|meta| Event::ApprovalRequested { meta, request: request.clone() });
         suspend_unless(at, approver.is_some(), || Need::Approval(request.clone()), announce).await;

@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::approval::Proposal;
-use crate::engine::{RunContext, Scope, Stop};
+use super::question::QuestionStep;
+use crate::engine::{HumanChannel, RunContext, Scope, Stop, run_step};
 use crate::values::{
     Decision, Error, ErrorKind, Event, Question, Result, StepPath, ToolCall, ToolSpec,
 };
@@ -99,6 +100,19 @@ impl ToolContext {
         let decision = self.unless_ended(asked).await?;
         self.0.denied.fetch_or(!decision.is_approved(), Relaxed);
         Decision::into_result(decision)
+    }
+
+    /// Asks a person: on the agent's first human channel, or else at the terminal. A journaled run
+    /// suspends here as it does for [`request_approval`](Self::request_approval).
+    ///
+    /// # Errors
+    /// [`ErrorKind::Human`] if the channel fails, or there is nobody to ask.
+    pub async fn ask(&self, prompt: impl Into<String>) -> Result<String> {
+        let (at, prompt) = (self.scope().child(), prompt.into());
+        let way = at.rules.own_channel.as_ref().or(at.rules.channel.as_ref());
+        let channel = way.map_or(HumanChannel::UNNAMED, |way| way.0);
+        let answer = way.map(|way| way.ask(&prompt));
+        self.unless_ended(run_step(&at, QuestionStep { channel, prompt: &prompt, answer })).await
     }
 
     /// Waits for `future` from a sync tool, as in `cx.block_on(cx.progress("half way"))`.

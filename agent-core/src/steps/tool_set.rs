@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::tool::Tool;
-use crate::values::{Error, ErrorKind, Result, ToolSpec, ToolSpecs};
+use crate::values::{
+    BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Result, ToolSpec, ToolSpecs, maybe_sync,
+};
 
 /// Tools in the order they were registered. A clone shares them, and their encodings.
 ///
@@ -20,9 +23,13 @@ use crate::values::{Error, ErrorKind, Result, ToolSpec, ToolSpecs};
 #[derive(Clone, Default)]
 pub struct ToolSet(Arc<Members>);
 
+type Source = maybe_sync!(Fn() -> BoxFuture<'static, Option<ToolSet>>);
+
 #[derive(Default)]
 struct Members {
     tools: Vec<Tool>,
+    /// The stretches of `tools` that may change between runs, in order.
+    sources: Vec<(Range<usize>, Arc<Source>)>,
     positions: OnceLock<HashMap<String, usize>>,
     verified: OnceLock<Result<()>>,
     has_early_starter: OnceLock<bool>,
@@ -38,7 +45,40 @@ impl ToolSet {
     /// These tools, and then `more`.
     pub fn with(self, more: impl IntoTools) -> Self {
         let more = more.into_tools();
-        if self.is_empty() { more } else { self.iter().chain(more.iter()).cloned().collect() }
+        if self.is_empty() && self.0.sources.is_empty() {
+            return more;
+        }
+        let shift = |(at, source): &(Range<usize>, Arc<Source>)| {
+            (at.start + self.len()..at.end + self.len(), source.clone())
+        };
+        let sources =
+            self.0.sources.iter().cloned().chain(more.0.sources.iter().map(shift)).collect();
+        let tools = self.iter().chain(more.iter()).cloned().collect();
+        Self(Arc::new(Members { tools, sources, ..Members::default() }))
+    }
+
+    /// These tools, or those that `newer` gives as a run begins. [`map`](Self::map) and
+    /// [`filtered`](Self::filtered) give a fixed set, since they could not judge a later tool.
+    pub fn changing<F>(&self, newer: impl Fn() -> F + MaybeSend + MaybeSync + 'static) -> Self
+    where
+        F: Future<Output = Option<Self>> + MaybeSend + 'static,
+    {
+        let source: Arc<Source> = Arc::new(move || Box::pin(newer()));
+        let (tools, sources) = (self.0.tools.clone(), vec![(0..self.len(), source)]);
+        Self(Arc::new(Members { tools, sources, ..Members::default() }))
+    }
+
+    /// The tools of a run that begins now. A new one cannot take the name of another.
+    pub(crate) async fn current(&self) -> Self {
+        let mut now = self.clone();
+        for (at, source) in self.0.sources.iter().rev() {
+            let Some(newer) = source().await else { continue };
+            let (before, after) = (&now.0.tools[..at.start], &now.0.tools[at.end..]);
+            let is_free =
+                |new: &&Tool| before.iter().chain(after).all(|it| it.name() != new.name());
+            now = before.iter().chain(newer.iter().filter(is_free)).chain(after).cloned().collect();
+        }
+        now
     }
 
     /// The same tools, adding nothing to the system prompt.
@@ -54,7 +94,11 @@ impl ToolSet {
     /// The tools that `keep` picks.
     pub fn filtered(&self, mut keep: impl FnMut(&Tool) -> bool) -> Self {
         let kept: Vec<_> = self.iter().filter(|tool| keep(tool)).cloned().collect();
-        if kept.len() == self.len() { self.clone() } else { kept.into_iter().collect() }
+        if kept.len() == self.len() && self.0.sources.is_empty() {
+            self.clone()
+        } else {
+            kept.into_iter().collect()
+        }
     }
 
     /// The tool of this name.

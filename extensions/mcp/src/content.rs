@@ -1,4 +1,4 @@
-//! A tool's result, to and from MCP's content blocks.
+//! Results, resources and prompts, to and from MCP's content blocks.
 
 use amphi_core::{Error, ErrorKind, Image, Part, Replay, Result, ToolOutput};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,6 +9,33 @@ use serde_json::{Value, json};
 const ISSUER: &str = "mcp";
 /// One of another type would make a provider reject the whole conversation.
 const PORTABLE_IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// What a resource holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// Text.
+    Text(String),
+    /// Anything else.
+    Bytes(Vec<u8>),
+}
+
+impl From<String> for Contents {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<&str> for Contents {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Vec<u8>> for Contents {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes)
+    }
+}
 
 /// Sound, as a part of a served tool's [`ToolOutput::Parts`]. Only MCP clients get it.
 pub fn audio(media_type: &str, data: &[u8]) -> Part {
@@ -32,7 +59,14 @@ pub(crate) fn encode(result: Result<ToolOutput>, is_typed: bool) -> CallToolResu
         Err(error) => return CallToolResult::error(vec![ContentBlock::text(error.message())]),
     };
     let structured = is_typed.then(|| output.parse().ok()).flatten();
-    let blocks = output.into_parts().into_iter().filter_map(|part| match part {
+    let mut result =
+        CallToolResult::success(output.into_parts().into_iter().filter_map(to_block).collect());
+    result.structured_content = structured;
+    result
+}
+
+pub(crate) fn to_block(part: Part) -> Option<ContentBlock> {
+    match part {
         Part::Text(text) => Some(ContentBlock::text(text)),
         Part::Image(Image::Bytes { media_type, data }) => {
             Some(ContentBlock::image(BASE64_STANDARD.encode(data), media_type))
@@ -44,10 +78,7 @@ pub(crate) fn encode(result: Result<ToolOutput>, is_typed: bool) -> CallToolResu
             serde_json::from_value(data).ok()
         }
         _ => None,
-    });
-    let mut result = CallToolResult::success(blocks.collect());
-    result.structured_content = structured;
-    result
+    }
 }
 
 /// What a server's result means to a run.
@@ -80,7 +111,7 @@ fn repeats(text: &str, structured: &Value) -> bool {
     values.any(|value| value == text || parsed.as_ref() == Some(value))
 }
 
-fn part(block: ContentBlock) -> Part {
+pub(crate) fn part(block: ContentBlock) -> Part {
     match block {
         ContentBlock::Text(block) => block.text.into(),
         ContentBlock::Image(block) => binary(&block.mime_type, &block.data),
@@ -102,12 +133,26 @@ fn part(block: ContentBlock) -> Part {
 }
 
 fn binary(media_type: &str, base64: &str) -> Part {
-    let media_type = media_type.to_ascii_lowercase();
-    if !PORTABLE_IMAGES.contains(&&*media_type) {
-        return format!("[{media_type} content is left out]").into();
-    }
     match BASE64_STANDARD.decode(base64) {
-        Ok(data) => Image::bytes(media_type, data).into(),
-        Err(why) => format!("[an image is left out, because it is not base64: {why}]").into(),
+        Ok(data) => bytes(media_type, data),
+        Err(why) => {
+            format!("[{media_type} content is left out, because it is not base64: {why}]").into()
+        }
+    }
+}
+
+pub(crate) fn bytes(media_type: &str, data: Vec<u8>) -> Part {
+    // Servers call every screenshot a PNG, and providers refuse one that is not.
+    let media_type = match data[..] {
+        [0x89, b'P', b'N', b'G', ..] => "image/png".into(),
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg".into(),
+        [b'G', b'I', b'F', b'8', ..] => "image/gif".into(),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp".into(),
+        _ => media_type.to_ascii_lowercase(),
+    };
+    if PORTABLE_IMAGES.contains(&&*media_type) {
+        Image::bytes(media_type, data).into()
+    } else {
+        format!("[{media_type} content is left out]").into()
     }
 }

@@ -5,7 +5,7 @@ use amphi_core::{Agent, ErrorKind, ToolCall, tool, tools};
 use amphi_mcp::{Client, Server};
 use serde_json::json;
 
-const NAME: &str = "a_child_process_serves_tools_until_it_dies";
+const NAME: &str = "a_child_process_serves_tools_and_is_started_again";
 
 /// Read a variable of the server's.
 #[tool]
@@ -20,10 +20,11 @@ fn die() {
     std::process::exit(3)
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> amphi_core::Result<()> {
     let has = |flag| std::env::args().any(|argument| argument == flag);
     if has("--serve") {
+        assert!(!std::path::Path::new("broken").exists(), "out of order");
         Server::new(tools![variable, die]).stdio().await?;
         return Ok(std::fs::write("left-in-peace", "")?);
     }
@@ -43,7 +44,8 @@ async fn main() -> amphi_core::Result<()> {
     client.clone().connect().await?.close().await;
     assert!(folder.path().join("left-in-peace").exists());
 
-    let agent = Agent::new(ScriptedModel::default()).tools(client.connect().await?);
+    let server = client.connect().await?;
+    let agent = Agent::new(ScriptedModel::default()).tools(&server);
     let read = |name| agent.call(ToolCall::new("variable", json!({"name": name})));
     assert_eq!(read("SERVER_KEY").await?.output.to_string(), "very-secret");
     assert_ne!(variable("CARGO_MANIFEST_DIR"), "unset");
@@ -52,8 +54,27 @@ async fn main() -> amphi_core::Result<()> {
     let during = agent.call(ToolCall::new("die", json!({}))).await.unwrap_err();
     assert_eq!(during.kind(), ErrorKind::OutcomeUnknown, "{during:?}");
     assert!(during.message().ends_with("giving up on $SERVER_KEY"), "{during:?}");
-    let after = read("PATH").await.unwrap_err();
-    assert_eq!(after.kind(), ErrorKind::Tool, "{after:?}");
+    let (one, two) = tokio::join!(read("SERVER_KEY"), read("SERVER_KEY"));
+    assert_eq!([one?.output, two?.output], ["very-secret".into(), "very-secret".into()]);
+
+    // One that no longer starts is tried after longer and longer pauses, until they are too long to wait.
+    std::fs::write(folder.path().join("broken"), "")?;
+    agent.call(ToolCall::new("die", json!({}))).await.unwrap_err();
+    let mut failures = Vec::new();
+    while failures.last().is_none_or(|last: &String| !last.contains("can be started again in")) {
+        let failure = read("PATH").await.unwrap_err();
+        assert_eq!(failure.kind(), ErrorKind::Tool, "{failure:?}");
+        assert!(failure.message().contains("out of order") && failures.len() < 12, "{failure:?}");
+        failures.push(failure.to_string());
+    }
+    std::fs::remove_file(folder.path().join("broken"))?;
+    tokio::time::pause();
+    tokio::time::advance(std::time::Duration::from_secs(60)).await;
+    tokio::time::resume();
+    read("PATH").await?;
+
+    server.close().await;
+    assert!(read("PATH").await.unwrap_err().message().contains("the connection is closed"));
     println!("test {NAME} ... ok");
     Ok(())
 }

@@ -1,155 +1,155 @@
-//! An open session with a server.
+//! Keeping a session with a server: signing in, and starting again when it ends.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use amphi_core::{Error, ErrorKind, Result, ToolOutput};
-use amphi_toolbox::process::Tree;
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ErrorCode, ProtocolVersion,
-    RequestId, ServerResult, Tool,
-};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, PeerRequestOptions};
-use rmcp::transport::streamable_http_client::StreamableHttpError;
-use rmcp::{Peer, RoleClient, ServiceError};
-use serde_json::Value;
-use tokio::sync::Mutex;
+use amphi_core::{Error, ErrorKind, Result};
+use rmcp::model::{ClientRequest, ServerResult};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::transport::{Open, Remote, Service};
-use crate::content;
+use super::failure::Challenge;
+use super::remote::Remote;
+use super::session::Session;
+use super::transport::Route;
+use crate::lock;
 
-const TIME_TO_CLOSE: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A request waits this long for the next start, and otherwise fails at once.
+const MOST_WAIT: Duration = Duration::from_secs(4);
+/// For one request: once for a token, and once for more scopes.
+const MOST_SIGN_INS: usize = 2;
 
 pub struct Link {
-    peer: Peer<RoleClient>,
-    remote: Arc<Remote>,
-    running: Mutex<Option<(Service, Option<Tree>)>>,
-    /// A call can learn this a moment before the peer says so.
-    is_closed: AtomicBool,
+    pub remote: Remote,
+    pub time_to_connect: Duration,
+    /// Counts the reasons to list the tools again.
+    pub tool_changes: watch::Sender<u64>,
+    route: Route,
+    state: Mutex<State>,
+    /// Held while a session opens, so that there is only ever one child.
+    opening: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    session: Option<Arc<Session>>,
+    /// The starts since the server last answered a call, and when the latest was.
+    starts: Option<(u32, Instant)>,
+    is_closed: bool,
 }
 
 impl Link {
-    pub async fn open(transport: &impl Open, remote: Arc<Remote>) -> Result<Self> {
-        // The older handshake goes first, because the newer one stalls or crashes older servers.
-        let mut opened = transport.open(&remote, ClientLifecycleMode::Initialize).await?;
-        if let Err(ClientInitializeError::JsonRpcError(_)) = opened.0 {
-            drop(opened.1.take());
-            let preferred_versions = vec![ProtocolVersion::LATEST];
-            let newer =
-                transport.open(&remote, ClientLifecycleMode::Discover { preferred_versions });
-            opened = newer.await.ok().filter(|newer| newer.0.is_ok()).unwrap_or(opened);
+    pub fn new(route: Route, remote: Remote, time_to_connect: Duration) -> Arc<Self> {
+        let (tool_changes, state, opening) = Default::default();
+        Arc::new(Self { remote, time_to_connect, tool_changes, route, state, opening })
+    }
+
+    /// The latest session, which may have ended.
+    pub fn latest(&self) -> Option<Arc<Session>> {
+        lock(&self.state).session.clone()
+    }
+
+    /// An open session, for which the server is started if need be.
+    pub async fn session(&self) -> Result<Arc<Session>> {
+        let _opening = self.opening.lock().await;
+        if let Some(session) = self.latest().filter(|session| !session.has_ended()) {
+            return Ok(session);
         }
-        let service = opened.0.map_err(|error| match error {
-            ClientInitializeError::TransportError { error, .. } => broken(error.error),
-            other => broken(other.into()),
-        })?;
-        let peer = service.peer().clone();
-        let running = Mutex::new(Some((service, opened.1)));
-        Ok(Self { peer, remote, running, is_closed: false.into() })
-    }
-
-    pub fn instructions(&self) -> Option<String> {
-        self.peer.peer_info()?.instructions.clone()
-    }
-
-    pub async fn list(&self) -> Result<Vec<Tool>> {
-        self.peer
-            .list_all_tools()
-            .await
-            .map_err(|error| failure(error).with_context("listing its tools"))
-    }
-
-    pub async fn call(
-        &self,
-        name: String,
-        arguments: Value,
-        read_only: bool,
-    ) -> Result<ToolOutput> {
-        let was_connected = !self.is_closed.load(Relaxed) && !self.peer.is_transport_closed();
-        let error = match self.request(name, arguments).await {
-            Ok(ServerResult::CallToolResult(result)) => {
-                return content::decode(result).map_err(|error| self.remote.conceal(error));
-            }
-            Ok(_) => Error::new(ErrorKind::InvalidReply, "its answer is not a tool's result"),
-            Err(error) => {
-                self.is_closed.fetch_or(matches!(error, ServiceError::TransportClosed), Relaxed);
-                failure(error)
-            }
+        self.wait_to_start().await?;
+        let open = || {
+            self.within(
+                self.time_to_connect,
+                Session::open(&self.route, &self.remote, &self.tool_changes),
+            )
         };
-        let was_refused = matches!(error.kind(), ErrorKind::Tool | ErrorKind::Auth);
-        let error = self.remote.explain(error).await;
-        Err(if read_only || was_refused || !was_connected {
-            error.with_kind(ErrorKind::Tool)
-        } else {
-            let error = error.with_context("the call may or may not have taken effect");
-            error.with_kind(ErrorKind::OutcomeUnknown)
-        })
+        let session = Arc::new(self.signed_in(open).await?);
+        let mut state = lock(&self.state);
+        if state.is_closed {
+            return Err(closed());
+        }
+        // What has started again may be another version.
+        if state.session.replace(session.clone()).is_some() {
+            self.tool_changes.send_modify(|count| *count += 1);
+        }
+        Ok(session)
     }
 
-    async fn request(&self, name: String, arguments: Value) -> Result<ServerResult, ServiceError> {
-        let mut params = CallToolRequestParams::new(name);
-        if let Value::Object(arguments) = arguments {
-            params.arguments = Some(arguments);
+    async fn wait_to_start(&self) -> Result<()> {
+        let (starts, is_closed) = {
+            let state = lock(&self.state);
+            (state.starts.filter(|(_, at)| at.elapsed() < 2 * LONGEST_PAUSE), state.is_closed)
+        };
+        if is_closed {
+            return Err(closed());
         }
-        let (request, options) =
-            (CallToolRequest::new(params).into(), PeerRequestOptions::no_options());
-        let sent = self.peer.send_cancellable_request(request, options).await?;
-        let mut pending = Pending(&self.peer, Some(sent.id.clone()));
-        let response = sent.await_response().await;
-        pending.1 = None;
-        response
+        let mut count = 0;
+        if let Some((earlier, at)) = starts {
+            let next = at + LONGEST_PAUSE.min(FIRST_PAUSE * 2_u32.pow(earlier.min(16) - 1));
+            let left = next.saturating_duration_since(Instant::now());
+            if left > MOST_WAIT {
+                let why = format!(
+                    "it has ended {earlier} times in a row, and can be started again in {} s",
+                    left.as_secs() + 1
+                );
+                return Err(Error::new(ErrorKind::Transport, why).with_retry_after(left));
+            }
+            sleep_until(next).await;
+            count = earlier;
+        }
+        lock(&self.state).starts = Some((count.saturating_add(1), Instant::now()));
+        Ok(())
+    }
+
+    /// Notes that the server works, so that it is started at once if it ends.
+    pub fn has_answered(&self) {
+        lock(&self.state).starts = None;
+    }
+
+    /// Sends a request that changes nothing, and waits for up to `limit`.
+    pub async fn read(&self, request: ClientRequest, limit: Duration) -> Result<ServerResult> {
+        let session = self.session().await?;
+        self.signed_in(|| self.within(limit, session.request(request.clone()))).await
+    }
+
+    /// Signs in and tries again while `attempt` is refused for want of a token.
+    pub async fn signed_in<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        if let Some(login) = &self.remote.login {
+            for _ in 0..MOST_SIGN_INS {
+                let count = login.count();
+                match attempt().await {
+                    Err(error) => match error.downcast_ref() {
+                        Some(Challenge(header)) => login.sign_in(header, count).await?,
+                        None => return Err(error),
+                    },
+                    answered => return answered,
+                }
+            }
+        }
+        attempt().await
+    }
+
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let late = |_| Error::new(ErrorKind::Transport, format!("no answer in {limit:?}"));
+        timeout(limit, work).await.map_err(late)?
     }
 
     pub async fn close(&self) {
-        let Some((mut service, tree)) = self.running.lock().await.take() else { return };
-        // This closes a child's input, which is how it is asked to end.
-        _ = service.close_with_timeout(TIME_TO_CLOSE).await;
-        if let Some(mut tree) = tree {
-            _ = tree.finish(TIME_TO_CLOSE).await;
+        lock(&self.state).is_closed = true;
+        if let Some(session) = self.latest() {
+            session.close().await;
         }
     }
 }
 
-/// Tells the server when nobody waits for a request any more.
-struct Pending<'a>(&'a Peer<RoleClient>, Option<RequestId>);
-
-impl Drop for Pending<'_> {
-    fn drop(&mut self) {
-        if let (Some(id), Ok(runtime)) = (self.1.take(), tokio::runtime::Handle::try_current()) {
-            let (peer, notice) = (self.0.clone(), CancelledNotificationParam::new(Some(id), None));
-            runtime.spawn(async move { peer.notify_cancelled(notice).await });
-        }
-    }
-}
-
-fn failure(error: ServiceError) -> Error {
-    const REFUSALS: [ErrorCode; 3] =
-        [ErrorCode::INVALID_PARAMS, ErrorCode::INVALID_REQUEST, ErrorCode::METHOD_NOT_FOUND];
-    match error {
-        ServiceError::McpError(error) => {
-            let kind =
-                if REFUSALS.contains(&error.code) { ErrorKind::Tool } else { ErrorKind::Server };
-            Error::new(kind, format!("{} (error {})", error.message, error.code.0))
-        }
-        ServiceError::TransportClosed => {
-            Error::new(ErrorKind::Transport, "the connection is closed")
-        }
-        ServiceError::TransportSend(error) => broken(error.error),
-        other => broken(other.into()),
-    }
-}
-
-fn broken(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
-    use StreamableHttpError::{AuthRequired, Client, InsufficientScope};
-    let error = match error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
-        Ok(AuthRequired(_) | InsufficientScope(_)) => {
-            return Error::new(ErrorKind::Auth, "it wants a token, or a different one");
-        }
-        // rmcp hides its causes, which say what went wrong.
-        Ok(Client(error)) => Error::other(error.without_url()),
-        Ok(other) => Error::other(other),
-        Err(other) => Error::other(other),
-    };
-    error.with_kind(ErrorKind::Transport)
+fn closed() -> Error {
+    Error::new(ErrorKind::Transport, "the connection is closed")
 }

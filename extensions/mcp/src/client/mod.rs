@@ -1,20 +1,38 @@
-//! Using a server's tools.
+//! Using a server's tools, resources and prompts.
 
+mod call;
+mod connection;
+mod exchange;
+mod failure;
+mod form;
+mod library;
 mod link;
 mod listing;
 mod names;
+#[cfg(feature = "oauth")]
+mod oauth;
+mod pages;
+mod remote;
+mod schema;
+mod session;
 mod transport;
 
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use amphi_core::{Error, ErrorKind, IntoTools, Result, ToolSet};
+use amphi_core::{Result, Tool};
+use amphi_toolbox::process::Environment;
+pub use connection::Connection;
+pub use library::{Document, PromptArgument, PromptInfo, ResourceInfo, Updates};
 use link::Link;
+pub(crate) use listing::Change;
 use listing::Selection;
-use transport::Open;
+#[cfg(feature = "oauth")]
+pub use oauth::OAuth;
+use remote::Remote;
+use transport::Route;
 pub use transport::{OverHttp, OverStdio};
 
 /// Sets up a connection to an MCP server, with [`stdio`](Self::stdio) or [`http`](Self::http).
@@ -24,6 +42,8 @@ pub struct Client<T> {
     transport: T,
     selection: Selection,
     connect_timeout: Duration,
+    /// What a file of servers calls it, and the values that were filled in there.
+    entry: Option<(String, Environment)>,
 }
 
 impl Client<OverStdio> {
@@ -60,16 +80,16 @@ impl Client<OverStdio> {
     /// Starts the server and lists its tools.
     ///
     /// # Errors
-    /// If it does not start or answer, or a chosen tool is missing or has an unusable schema.
+    /// If it does not start or answer, or a chosen tool is missing or unusable.
     pub async fn connect(self) -> Result<Connection> {
-        connect(self).await
+        self.connect_over(Route::Stdio).await
     }
 }
 
 impl Client<OverHttp> {
     /// A server that speaks streamable HTTP.
     pub fn http(url: impl Into<String>) -> Self {
-        Self::over(OverHttp { url: url.into(), headers: Vec::new() })
+        Self::over(OverHttp { url: url.into(), headers: Vec::new(), login: None })
     }
 
     /// Sends this bearer token with each request.
@@ -83,12 +103,27 @@ impl Client<OverHttp> {
         self
     }
 
+    /// Signs in with OAuth when the server asks for it.
+    #[cfg(feature = "oauth")]
+    pub fn oauth(mut self, settings: OAuth) -> Self {
+        self.transport.login = Some(Arc::new(oauth::Account::new(&self.transport.url, settings)));
+        self
+    }
+
+    /// Whether OAuth is safe for this address, and no other login was given.
+    #[cfg(feature = "oauth")]
+    pub(crate) fn can_sign_in(&self) -> bool {
+        let mut names = self.transport.headers.iter().map(|(name, _)| name);
+        oauth::is_private_channel(&self.transport.url)
+            && !names.any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
     /// Connects and lists the server's tools.
     ///
     /// # Errors
-    /// If it refuses or does not answer, or a chosen tool is missing or has an unusable schema.
+    /// If it refuses or does not answer, or a chosen tool is missing or unusable.
     pub async fn connect(self) -> Result<Connection> {
-        connect(self).await
+        self.connect_over(Route::Http).await
     }
 }
 
@@ -98,6 +133,7 @@ impl<T> Client<T> {
             transport,
             selection: Selection::default(),
             connect_timeout: Duration::from_secs(60),
+            entry: None,
         }
     }
 
@@ -126,72 +162,36 @@ impl<T> Client<T> {
         self
     }
 
+    /// Changes each tool, as in `.map(|tool| tool.approval(true))`, those that the server adds
+    /// later too.
+    pub fn map(mut self, change: impl Fn(Tool) -> Tool + Send + Sync + 'static) -> Self {
+        self.selection.changes.push(Change(Arc::new(change)));
+        self
+    }
+
     /// The longest that one call may take. The default is 60 seconds.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.selection.timeout = Some(limit);
         self
     }
 
-    /// The longest that starting and listing may take. The default is 60 seconds.
+    /// The longest that starting, or a page of a list, may take. The default is 60 seconds.
     pub fn connect_timeout(self, limit: Duration) -> Self {
         Self { connect_timeout: limit, ..self }
     }
-}
 
-async fn connect(client: Client<impl Open>) -> Result<Connection> {
-    let Client { transport, selection, connect_timeout } = client;
-    let peer = Arc::new(transport.describe());
-    let work = async {
-        let link = Arc::new(Link::open(&transport, peer.clone()).await?);
-        Ok(Connection { tools: selection.apply(link.list().await?, &link)?, link })
-    };
-    let late = || Error::new(ErrorKind::Transport, format!("no answer in {connect_timeout:?}"));
-    match tokio::time::timeout(connect_timeout, work).await.unwrap_or_else(|_| Err(late())) {
-        Ok(connection) => Ok(connection),
-        Err(error) => Err(peer.explain(error).await),
-    }
-}
-
-/// A connected server. Give it to `Agent::tools`. It stays connected until it is closed, or until
-/// it and all of its tools are dropped.
-#[derive(Clone)]
-pub struct Connection {
-    tools: ToolSet,
-    link: Arc<Link>,
-}
-
-impl Connection {
-    /// The tools that the server listed when it connected.
-    pub fn tools(&self) -> ToolSet {
-        self.tools.clone()
+    /// A name in `except` need not exist then, since such files outlive a server's tools.
+    pub(crate) fn for_entry(mut self, name: &str, secrets: Environment) -> Self {
+        self.selection.forgives_exceptions = true;
+        Self { entry: Some((name.into(), secrets)), ..self }
     }
 
-    /// The server's advice on using it. No model sees it unless you put it in a prompt.
-    pub fn instructions(&self) -> Option<String> {
-        self.link.instructions()
-    }
-
-    /// Disconnects, and gives a child process five seconds to end before it is killed. Later calls
-    /// of the tools fail.
-    pub async fn close(self) {
-        self.link.close().await;
-    }
-}
-
-impl IntoTools for Connection {
-    fn into_tools(self) -> ToolSet {
-        self.tools
-    }
-}
-
-impl IntoTools for &Connection {
-    fn into_tools(self) -> ToolSet {
-        self.tools()
-    }
-}
-
-impl fmt::Debug for Connection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Connection").field(&self.tools).finish()
+    async fn connect_over(self, route: fn(T) -> Route) -> Result<Connection> {
+        let route = route(self.transport);
+        let mut remote: Remote = route.describe();
+        if let Some((name, secrets)) = self.entry {
+            remote.rename(name, &secrets);
+        }
+        Connection::open(Link::new(route, remote, self.connect_timeout), self.selection).await
     }
 }

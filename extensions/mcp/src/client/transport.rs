@@ -6,74 +6,46 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use amphi_core::text::is_this_machine;
-use amphi_core::{Error, ErrorKind, Result};
-use amphi_toolbox::process::{Environment, Excerpt, LAST_WORDS, Tree, drain};
+use amphi_core::{Error, Result};
+use amphi_toolbox::process::{Environment, Tree};
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::{Url, redirect};
-use rmcp::model::{ClientCapabilities, ClientConfig};
-use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, RunningService, serve_client_with_lifecycle,
-};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::common::client_side_sse::FixedInterval;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tokio::sync::watch;
 
-use crate::{LAST_OUTPUT_BYTES, identity, misconfigured, quoted};
+use super::exchange::{Greeting, Handshake};
+use super::remote::{Login, Remote};
+use crate::misconfigured;
 
 const MOST_RECONNECTS: usize = 3;
 
-pub type Service = RunningService<rmcp::RoleClient, ClientConfig>;
-type Handshake = Result<Service, ClientInitializeError>;
+pub enum Route {
+    Stdio(OverStdio),
+    Http(OverHttp),
+}
 
-pub trait Open {
-    fn describe(&self) -> Remote;
+impl Route {
+    pub fn describe(&self) -> Remote {
+        match self {
+            Self::Stdio(child) => {
+                Remote::new(child.program.display().to_string(), child.environment.clone(), None)
+            }
+            Self::Http(server) => server.describe(),
+        }
+    }
 
     /// Its own error means that no handshake could be tried.
-    async fn open(
+    pub async fn open(
         &self,
-        remote: &Arc<Remote>,
-        mode: ClientLifecycleMode,
-    ) -> Result<(Handshake, Option<Tree>)>;
-}
-
-/// What an error says about a server, and what it must not say.
-pub struct Remote {
-    name: String,
-    secrets: Environment,
-    /// The end of a child's diagnostics, and whether more may come.
-    stderr: watch::Sender<(Excerpt, bool)>,
-}
-
-impl Remote {
-    fn new(name: String, secrets: Environment) -> Self {
-        let stderr = watch::Sender::new((Excerpt::new(0, LAST_OUTPUT_BYTES), false));
-        Self { name, secrets, stderr }
-    }
-
-    /// Names the server, and adds its last output if it is a child that has gone.
-    pub async fn explain(&self, error: Error) -> Error {
-        let mut message = format!("the MCP server `{}`: {error}", self.name);
-        if matches!(error.kind(), ErrorKind::Transport | ErrorKind::Auth) {
-            let mut stderr = self.stderr.subscribe();
-            let ended = async { _ = stderr.wait_for(|(_, is_open)| !is_open).await };
-            _ = tokio::time::timeout(LAST_WORDS, ended).await;
-            let output = self.stderr.borrow().0.in_whole_words();
-            if !output.trim().is_empty() {
-                message = format!("{message}\nIts last output:\n{output}");
-            }
+        remote: &Remote,
+        greeting: Greeting,
+    ) -> Result<(Handshake, Option<Tree>)> {
+        match self {
+            Self::Stdio(child) => child.open(remote, greeting).await,
+            Self::Http(server) => Ok((server.open(greeting).await?, None)),
         }
-        self.conceal(Error::new(error.kind(), message))
     }
-
-    /// Takes out the keys that the server may have quoted.
-    pub fn conceal(&self, error: Error) -> Error {
-        Error::new(error.kind(), quoted(error.message(), &self.secrets))
-    }
-}
-
-fn us() -> ClientConfig {
-    ClientConfig::new(ClientCapabilities::default(), identity("amphi"))
 }
 
 /// Marks a [`Client`](crate::Client) of a child process.
@@ -85,16 +57,8 @@ pub struct OverStdio {
     pub(super) environment: Environment,
 }
 
-impl Open for OverStdio {
-    fn describe(&self) -> Remote {
-        Remote::new(self.program.display().to_string(), self.environment.clone())
-    }
-
-    async fn open(
-        &self,
-        remote: &Arc<Remote>,
-        mode: ClientLifecycleMode,
-    ) -> Result<(Handshake, Option<Tree>)> {
+impl OverStdio {
+    async fn open(&self, remote: &Remote, greeting: Greeting) -> Result<(Handshake, Option<Tree>)> {
         let mut command = self.environment.command(&self.program);
         command.args(&self.args);
         if let Some(folder) = &self.folder {
@@ -103,16 +67,11 @@ impl Open for OverStdio {
             }
             command.current_dir(folder);
         }
-        let (tree, pipes) =
-            Tree::spawn(command).map_err(|why| misconfigured(format!("it cannot start: {why}")))?;
-        let stderr = remote.stderr.clone();
-        stderr.send_modify(|(_, is_open)| *is_open = true);
-        tokio::spawn(async move {
-            drain(pipes.stderr, |bytes| stderr.send_modify(|(kept, _)| kept.push(bytes))).await;
-            stderr.send_modify(|(_, is_open)| *is_open = false);
-        });
-        let streams = (pipes.stdout, pipes.stdin);
-        Ok((serve_client_with_lifecycle(us(), streams, mode).await, Some(tree)))
+        let (tree, pipes) = Tree::spawn(command).map_err(|why| {
+            misconfigured(format!("{} cannot start: {why}", remote.calls(&self.program)))
+        })?;
+        remote.listen_to(pipes.stderr);
+        Ok((greeting.over((pipes.stdout, pipes.stdin)).await, Some(tree)))
     }
 }
 
@@ -121,16 +80,19 @@ impl Open for OverStdio {
 pub struct OverHttp {
     pub(super) url: String,
     pub(super) headers: Vec<(String, String)>,
+    pub(super) login: Option<Arc<dyn Login>>,
 }
 
-impl Open for OverHttp {
+impl OverHttp {
     fn describe(&self) -> Remote {
         let mut secrets = Environment::default();
         for (name, value) in &self.headers {
             secrets.set(name, value.strip_prefix("Bearer ").unwrap_or(value));
         }
         // Hosted servers put keys in the path and the query.
-        let Ok(mut url) = Url::parse(&self.url) else { return Remote::new("?".into(), secrets) };
+        let Ok(mut url) = Url::parse(&self.url) else {
+            return Remote::new("?".into(), secrets, None);
+        };
         let (path, password) = (url.path_segments().into_iter().flatten(), url.password());
         let values = url.query().unwrap_or_default().split(['&', '=']);
         for (number, part) in (1..).zip(path.chain(values).chain(password)) {
@@ -140,14 +102,10 @@ impl Open for OverHttp {
         _ = (url.set_username(""), url.set_password(None));
         secrets.set("URL", url.as_str());
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        Remote::new(format!("{}{port}", url.host_str().unwrap_or("?")), secrets)
+        Remote::new(format!("{}{port}", url.host_str().unwrap_or("?")), secrets, self.login.clone())
     }
 
-    async fn open(
-        &self,
-        _: &Arc<Remote>,
-        mode: ClientLifecycleMode,
-    ) -> Result<(Handshake, Option<Tree>)> {
+    async fn open(&self, greeting: Greeting) -> Result<Handshake> {
         let url = Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| misconfigured("its address is not an http or https URL"))?;
         let header = |(name, value): &(String, String)| {
@@ -176,8 +134,12 @@ impl Open for OverHttp {
         let mut retries = FixedInterval::default();
         retries.max_times = Some(MOST_RECONNECTS);
         config.retry_config = Arc::new(retries);
-        let transport = StreamableHttpClientTransport::with_client(http, config);
-        Ok((serve_client_with_lifecycle(us(), transport, mode).await, None))
+        match &self.login {
+            Some(login) => login.open(http, config, greeting).await,
+            None => {
+                Ok(greeting.over(StreamableHttpClientTransport::with_client(http, config)).await)
+            }
+        }
     }
 }
 

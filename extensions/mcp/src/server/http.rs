@@ -17,7 +17,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
-use super::handler::{Catalogue, Handler};
+use super::catalogue::Catalogue;
+use super::handler::Handler;
 use crate::misconfigured;
 
 const MOST_REQUEST_BYTES: usize = 16 << 20;
@@ -101,7 +102,7 @@ impl Http {
             .with_cancellation_token(stop.clone());
         let sessions = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(
-            move || Ok(Handler::new(catalogue.clone())),
+            move || Ok(Handler::new(catalogue.clone(), false)),
             sessions,
             config,
         );

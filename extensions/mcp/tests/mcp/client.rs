@@ -115,16 +115,15 @@ async fn a_filter_that_names_no_tool_is_an_error() {
 }
 
 #[tokio::test]
-async fn an_unusable_schema_is_named_and_a_foreign_pattern_is_left_to_the_server() {
+async fn a_foreign_pattern_is_left_to_the_server() {
     let email = json!({"type": "string", "pattern": r"^(?!\.).+@.+$"});
-    let tools = vec![
-        json!({"name": "bad", "inputSchema": {"properties": {"a": {"$ref": "#/$defs/missing"}}}}),
-        json!({"name": "mail", "inputSchema": {"properties": {"to": email, "date": {"type": "string"}}}}),
-    ];
-    let client = Stranger { tools, ..Stranger::default() }.client().await;
-    says(&client.clone().connect().await.unwrap_err(), "`bad` cannot be used");
-
-    let server = client.except(["bad"]).connect().await.unwrap();
+    let mail = json!({"name": "mail", "inputSchema": {"properties": {"to": email, "date": {"type": "string"}}}});
+    let server = Stranger { tools: vec![mail], ..Stranger::default() }
+        .client()
+        .await
+        .connect()
+        .await
+        .unwrap();
     let to = &server.tools().specs()[0].input_schema["properties"]["to"];
     assert_eq!(to["description"], r"Must match /^(?!\.).+@.+$/.");
     // A model in strict mode writes `null` for what it would leave out.

@@ -1,13 +1,13 @@
-//! The protocol's own reference server and conformance suite.
+//! The protocol's own reference server.
 
 use std::time::Duration;
 
-use amphi_core::{ErrorKind, Image, Part, Tool, ToolContext, ToolOutput, tool, tools};
-use amphi_mcp::{Client, Connection, Http, Server, audio, resource};
+use amphi_core::{ErrorKind, Event, Image, Part, ToolCall};
+use amphi_mcp::{Client, Connection, Contents};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::{call, installed};
+use crate::{agent, call, installed};
 
 const EVERYTHING: &str = "@modelcontextprotocol/server-everything/dist/index.js";
 
@@ -25,6 +25,35 @@ async fn use_everything(server: Connection) {
     assert!(weather.unwrap().parse::<Value>().unwrap()["temperature"].is_number());
     let links = call(&server, "get-resource-links", json!({"count": 1})).await.unwrap();
     assert!(links.to_string().contains("demo://"), "{links}");
+
+    let resources = server.resources().await.unwrap();
+    assert!(resources.iter().any(|it| it.is_template), "{resources:?}");
+    let document = server.read_resource(&resources[0].uri).await.unwrap();
+    assert!(matches!(&document[0].contents, Contents::Text(text) if !text.is_empty()));
+    server.subscribe(&resources[0].uri).await.unwrap();
+    assert!(server.prompts().await.unwrap().iter().any(|it| it.name == "args-prompt"));
+    let prompt = server.prompt("args-prompt", &[("city", "Oslo")]).await.unwrap();
+    assert!(prompt[0].text().contains("Oslo"));
+
+    let steps =
+        ToolCall::new("trigger-long-running-operation", json!({"duration": 0.3, "steps": 3}));
+    let (mut events, mut reports) = (agent(&server).call(steps).stream(), 0);
+    while let Some(event) = events.next().await {
+        reports += usize::from(matches!(event, Event::ToolProgress { .. }));
+    }
+    assert_eq!(reports, 3);
+    // Only the first field is required.
+    let person = agent(&server).human_channel(async |prompt| {
+        Ok(if prompt.contains("may be empty") || prompt.contains("empty for") {
+            ""
+        } else {
+            "Someone"
+        }
+        .into())
+    });
+    let filled = person.call(ToolCall::new("trigger-elicitation-request", json!({}))).await;
+    let filled = filled.unwrap().output.to_string();
+    assert!(filled.contains("Someone"), "{filled}");
 
     let hasty = server.tools().map(|tool| tool.timeout(Duration::from_millis(300)));
     let slow = call(hasty, "trigger-long-running-operation", json!({"duration": 600})).await;
@@ -49,102 +78,4 @@ async fn the_reference_server_works_over_http() {
     let _node = node.stdout(std::process::Stdio::null()).kill_on_drop(true).spawn().unwrap();
     crate::until(|| std::net::TcpStream::connect("127.0.0.1:3001").is_ok()).await;
     use_everything(Client::http("http://127.0.0.1:3001/mcp").connect().await.unwrap()).await;
-}
-
-/// Give text.
-#[tool]
-fn test_simple_text() -> &'static str {
-    "Some text."
-}
-
-/// Give an image.
-#[tool]
-fn test_image_content() -> Image {
-    Image::bytes("image/png", &b"\x89PNG\r\n\x1a\n"[..])
-}
-
-/// Give a sound.
-#[tool]
-fn test_audio_content() -> ToolOutput {
-    vec![audio("audio/wav", b"RIFF")].into()
-}
-
-/// Give a document.
-#[tool]
-fn test_embedded_resource() -> ToolOutput {
-    vec![resource("test://document", "text/plain", "A document.")].into()
-}
-
-/// Give several things.
-#[tool]
-fn test_multiple_content_types() -> ToolOutput {
-    let document = resource("test://data", "application/json", "{}");
-    vec![test_simple_text().into(), test_image_content().into(), document].into()
-}
-
-/// Fail.
-#[tool]
-fn test_error_handling() -> Result<(), &'static str> {
-    Err("It failed.")
-}
-
-/// Report progress.
-#[tool]
-async fn test_tool_with_progress(cx: &ToolContext) {
-    for percent in [0, 50, 100] {
-        cx.progress(percent).await;
-        // The scenario prescribes these pauses.
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs the MCP conformance suite: `.ci/run mcp`"]
-async fn our_server_passes_the_conformance_scenarios() {
-    let schema = json!({
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "type": "object",
-        "$defs": {"address": {"type": "object", "properties": {"city": {"type": "string"}}}},
-        "properties": {"address": {"$ref": "#/$defs/address"}},
-        "additionalProperties": false,
-    });
-    let modern =
-        Tool::new("json_schema_2020_12_tool", "Take an address.", schema, async |_, _| Ok(()));
-    let tools = tools![
-        test_simple_text,
-        test_image_content,
-        test_audio_content,
-        test_embedded_resource,
-        test_multiple_content_types,
-        test_error_handling,
-        test_tool_with_progress,
-    ];
-    // The suite has no way to send a token.
-    let server = Server::new(tools.with(modern.unwrap())).http(Http::default().without_token());
-    let (server, folder) = (server.await.unwrap(), tempfile::tempdir().unwrap());
-
-    for scenario in [
-        "server-initialize",
-        "ping",
-        "tools-list",
-        "tools-call-simple-text",
-        "tools-call-image",
-        "tools-call-audio",
-        "tools-call-embedded-resource",
-        "tools-call-mixed-content",
-        "tools-call-error",
-        "tools-call-with-progress",
-        "json-schema-2020-12",
-        "server-sse-multiple-streams",
-        "dns-rebinding-protection",
-    ] {
-        let mut suite = Command::new(installed(".bin/conformance"));
-        suite.args(["server", "--url", server.url(), "--scenario", scenario]).current_dir(&folder);
-        let output = suite.output().await.unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        let summary = report.lines().find(|line| line.starts_with("Passed: ")).unwrap_or_default();
-        println!("{scenario}: {summary}");
-        let passed = summary.contains(" 0 failed, 0 warnings") && !summary.starts_with("Passed: 0");
-        assert!(output.status.success() && passed, "{scenario}:\n{report}");
-    }
 }

@@ -149,23 +149,32 @@ async fn a_served_agent_is_not_listed_as_safe_to_repeat() {
 #[tokio::test]
 async fn a_client_can_edit_the_files_that_it_has_read() {
     let project = tempfile::tempdir().unwrap();
-    std::fs::write(project.path().join("file"), "0").unwrap();
     let files = Toolbox::new(project.path()).unwrap().files();
     let listening = Server::new(files).http(Http::default().without_token()).await.unwrap();
     let [first, sessionless] = strangers(&listening).await;
-    let [second, _] = strangers(&listening).await;
+    let [second, another] = strangers(&listening).await;
+    let listed = serde_json::to_string(&another.list_all_tools().await.unwrap()).unwrap();
+    assert_eq!(listed.matches("files_read").count(), 3);
 
-    for (number, client) in [first, second, sessionless].iter().enumerate() {
-        let (old, new) = (number.to_string(), (number + 1).to_string());
-        let edit = request(
-            "edit_file",
-            json!({"file_path": "file", "old_string": old, "new_string": new}),
-        );
-        assert_eq!(client.call_tool(edit.clone()).await.unwrap().is_error, Some(true));
-        client.call_tool(request("read_file", json!({"file_path": "file"}))).await.unwrap();
-        client.call_tool(edit).await.unwrap();
+    let clients = [first, sessionless, second, another];
+    for (number, client) in clients.iter().enumerate() {
+        let (old, new) = (number.to_string(), format!("after {number}"));
+        std::fs::write(project.path().join("file"), &old).unwrap();
+        let mut edit = json!({"file_path": "file", "old_string": old, "new_string": new});
+        let read =
+            client.call_tool(request("read_file", json!({"file_path": "file"}))).await.unwrap();
+        for other in clients.iter().filter(|other| !std::ptr::eq(*other, client)) {
+            let refused = other.call_tool(request("edit_file", edit.clone())).await.unwrap();
+            assert_eq!(refused.is_error, Some(true));
+        }
+        // Without a session, a client is told a handle.
+        assert_eq!(read.content.len(), 1 + number % 2);
+        if let Some(notice) = read.content.get(1) {
+            edit["files_read"] = notice.as_text().unwrap().text.rsplit([' ', ']']).nth(1).into();
+        }
+        client.call_tool(request("edit_file", edit)).await.unwrap();
     }
-    assert_eq!(std::fs::read_to_string(project.path().join("file")).unwrap(), "3");
+    assert_eq!(std::fs::read_to_string(project.path().join("file")).unwrap(), "after 3");
 }
 
 #[tokio::test]

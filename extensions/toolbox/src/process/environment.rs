@@ -21,6 +21,11 @@ impl Environment {
         self.0.insert(name.into(), value.into());
     }
 
+    /// Sets the variables that `other` sets.
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
     /// Passes on this process's variable, if it has one and no value is set yet.
     pub fn pass(&mut self, name: impl Into<OsString>) {
         let name = name.into();
