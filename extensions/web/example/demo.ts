@@ -3,6 +3,7 @@
 import { textOf } from "amphi-web";
 import type { ModelChunk, ModelRequest, ToolResult } from "amphi-web";
 
+const MOST_QUOTED = 200;
 const BUG = "    return sum(values) / len(values)";
 const FIX = `    known = [value for value in values if value is not None]
     return sum(known) / len(known)`;
@@ -37,19 +38,34 @@ function nextMove(
   request: string,
   last?: ToolResult,
 ): [words: string, tool?: string, input?: object] {
-  if (!/fix|run/i.test(request)) {
+  if (
+    !/\b(fix|run)\b/i.test(request) ||
+    /\b(no|not|never|without|dont)\b|n['’]t\b/i.test(request)
+  ) {
     return ["I am only a script: ask me to run the program or to fix it, or pick a real model."];
   }
   if (!last) return ["Let me read the program.", "read_document"];
   if (last.is_error) {
-    const why = textOf(last).trim().split("\n").at(-1);
-    return [last.name === "run_python" ? `It fails with ${why}` : `I changed nothing. ${why}`];
+    const why = ending(
+      textOf(last)
+        .trim()
+        .split("\n")
+        .at(-1)!
+        .replace(/^Error: /, ""),
+    );
+    if (last.name !== "run_python") return [`I changed nothing. ${why}`];
+    return [why.includes("call was denied") ? "I did not run it." : `It fails with ${why}`];
   }
-  const result = JSON.parse(textOf(last));
-  if (last.name === "run_python") return [`It prints: ${result.output.trim()}`];
+  const result = parse(textOf(last));
+  if (!result) return ["That is too long for me to read."];
+  if (last.name === "run_python") {
+    return [
+      result.output.trim() ? `It prints: ${ending(result.output.trim())}` : "It prints nothing.",
+    ];
+  }
   if (last.name === "edit_code") return ["That is applied.", "read_document"];
   if (!/fix/i.test(request) || !result.text.includes(BUG)) {
-    return ["Running it now.", "run_python", { code: result.text }];
+    return ["I will run it, if you approve.", "run_python", { code: result.text }];
   }
   const edit = { action: "replace_text", oldText: BUG, text: FIX, baseVersion: result.version };
   return [
@@ -57,4 +73,17 @@ function nextMove(
     "edit_code",
     { ...edit, description: "Skip days without a reading" },
   ];
+}
+
+/** Nothing, for a result that was cut for its length. */
+function parse(json: string): { output: string; text: string; version: string } | undefined {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}
+
+function ending(text: string): string {
+  return text.length > MOST_QUOTED ? `…${text.slice(-MOST_QUOTED)}` : text;
 }

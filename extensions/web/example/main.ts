@@ -1,102 +1,116 @@
 import { python } from "@codemirror/lang-python";
-import { EditorState } from "@codemirror/state";
 import { createBrowserAgent } from "amphi-web";
-import type { AmphiError, ApprovalRequest, BrowserAgent, Message, Model } from "amphi-web";
-import { createDiffState, createEditTool, createReadTool } from "amphi-web/codemirror";
-import { createWorkspace } from "amphi-web/codemirror";
-import type { Proposal } from "amphi-web/codemirror";
-import { provider } from "amphi-web/providers";
+import type { AmphiError, BrowserAgent, Model, Run } from "amphi-web";
+import { createEditTool, createReadTool, createWorkspace } from "amphi-web/codemirror";
 import { createPythonTool, workerRuntime } from "amphi-web/pyodide";
 import { basicSetup, EditorView } from "codemirror";
-import { demo, PROGRAM } from "./demo.js";
-import { element, say, show } from "./panels.js";
+import { PROGRAM } from "./demo.js";
+import { element, say, show, showHistory } from "./panels.js";
+import { createReview } from "./review.js";
+import { chooseModel } from "./settings.js";
+import { follow, setStatus } from "./status.js";
+import { load, save } from "./storage.js";
 
-const extensions = [basicSetup, python()];
-const editor = new EditorView({ doc: PROGRAM, extensions, parent: element("editor") });
-const diff = new EditorView({ parent: element("diff") });
+const kept = load((why) => queueMicrotask(() => say("failure", why))) ?? {
+  code: PROGRAM,
+  history: [],
+  model: "",
+  url: "",
+};
+const keep = (changes: Partial<typeof kept>) =>
+  save(Object.assign(kept, changes), (why) => say("failure", why));
+
+const extensions = [basicSetup, python(), EditorView.lineWrapping];
+const onChange = EditorView.updateListener.of(({ docChanged, state }) => {
+  if (!docChanged) return;
+  keep({ code: state.doc.toString() });
+  review.compare(kept.code);
+});
+const editor = new EditorView({
+  doc: kept.code,
+  extensions: [extensions, onChange],
+  parent: element("editor"),
+});
 const workspace = createWorkspace(editor, { documentId: "weather.py" });
+const review = createReview(extensions, (id, approved) => agent?.resolveApproval(id, { approved }));
 const runtime = workerRuntime(
   () => new Worker(new URL("./python.worker.ts", import.meta.url), { type: "module" }),
 );
 
-let agent = makeAgent(demo);
-let history: Message[] = [];
+let agent: BrowserAgent | undefined;
+/** The run whose events belong in the conversation on the page. */
+let current: Run | undefined;
 
-function makeAgent(model: Model): BrowserAgent {
-  return createBrowserAgent({
+function useModel(model: Model): void {
+  agent?.close();
+  agent = createBrowserAgent({
     model,
     system: "You help with the Python program in the user's editor. Be brief.",
-    tools: [
-      createReadTool(workspace),
-      createEditTool(workspace),
-      // The demo runs only what is in the editor. A real model's code is shown first.
-      createPythonTool({ runtime, needsApproval: model !== demo }),
-    ],
+    tools: [createReadTool(workspace), createEditTool(workspace), createPythonTool({ runtime })],
+    // So that a reload in the middle of a run loses nothing that was said.
+    hooks: { onMessage: (message) => current && keep({ history: [...kept.history, message] }) },
   });
 }
 
 async function ask(prompt: string): Promise<void> {
   say("user", prompt);
   setStatus("working");
-  const run = agent.run(prompt, { history });
+  const run = (current = agent!.run(prompt, { history: kept.history }));
   try {
     for await (const event of run) {
+      if (run !== current) return;
+      if (event.type === "approval_requested") review.open(event.request);
+      if (event.type === "approval_resolved") review.close();
+      follow(event);
       show(event);
-      if (event.type === "approval_requested") review(event.request);
-      if (event.type === "approval_resolved") setStatus("working");
     }
-    history = (await run.result).messages;
-    setStatus("done");
+    end(run, "done", await run.result);
   } catch (thrown) {
-    const { kind, message, messages } = thrown as AmphiError;
-    if (messages?.length) history = messages;
-    if (kind !== "cancelled") say("failure", message);
-    setStatus(kind === "cancelled" ? "cancelled" : "failed");
+    const error = thrown as AmphiError;
+    if (run === current && error.kind !== "cancelled") say("failure", explain(error));
+    end(run, error.kind === "cancelled" ? "cancelled" : "failed", error);
   }
 }
 
-function review({ id, tool, reason, data, arguments: input }: ApprovalRequest): void {
-  setStatus("waiting for you");
-  if (tool === "edit_code") {
-    diff.setState(
-      createDiffState((data as unknown as { proposal: Proposal }).proposal, extensions),
-    );
-  } else {
-    const { code, input: given } = input as { code: string; input?: unknown };
-    const doc = given === undefined ? code : `# input: ${JSON.stringify(given)}\n${code}`;
-    diff.setState(
-      EditorState.create({ doc, extensions: [extensions, EditorState.readOnly.of(true)] }),
-    );
-  }
-  element("question").textContent = tool === "edit_code" ? reason : "Run this code?";
-  element("approve").onclick = () => agent.resolveApproval(id, { approved: true });
-  element("reject").onclick = () => agent.resolveApproval(id, { approved: false });
+function end(
+  run: Run,
+  status: "done" | "cancelled" | "failed",
+  { messages }: Partial<AmphiError>,
+): void {
+  if (run !== current) return;
+  if (messages?.length) keep({ history: messages });
+  review.close();
+  setStatus(status);
 }
 
-function setStatus(status: "working" | "waiting for you" | "done" | "cancelled" | "failed"): void {
-  const isBusy = status === "working" || status === "waiting for you";
-  element("status").textContent = status;
-  element("review").hidden = status !== "waiting for you";
-  element<HTMLButtonElement>("send").disabled = isBusy;
-  element<HTMLButtonElement>("cancel").disabled = !isBusy;
+function explain({ kind, status, message }: AmphiError): string {
+  if (kind === "auth")
+    return `The server refused the key (${status ?? kind}: ${message}). Enter it under Model.`;
+  return status ? `${status}: ${message}` : message;
 }
 
-element("cancel").onclick = () => agent.cancel();
+element("cancel").onclick = () => agent?.cancel();
+
+element("new").onclick = () => {
+  current?.cancel();
+  current = undefined;
+  keep({ history: [] });
+  showHistory([]);
+  review.close();
+  setStatus("ready");
+};
+
+element("restore").onclick = () =>
+  editor.dispatch({ changes: { from: 0, to: editor.state.doc.length, insert: PROGRAM } });
 
 element("ask").onsubmit = (event) => {
   event.preventDefault();
   const prompt = element<HTMLInputElement>("prompt");
-  void ask(prompt.value);
+  if (prompt.value.trim()) void ask(prompt.value);
   prompt.value = "";
 };
 
-element("provider").onsubmit = (event) => {
-  event.preventDefault();
-  const form = new FormData(element<HTMLFormElement>("provider"));
-  const field = (name: string) => String(form.get(name)).trim() || undefined;
-  const spec = field("model");
-  agent.close();
-  agent = makeAgent(spec ? provider(spec, { baseUrl: field("url"), apiKey: field("key") }) : demo);
-  element("model-name").textContent = spec ?? "scripted demo";
-  element<HTMLDetailsElement>("settings").open = false;
-};
+chooseModel(kept, useModel, keep);
+showHistory(kept.history);
+if (kept.history.length > 0) element<HTMLInputElement>("prompt").value = "";
+setStatus("ready");

@@ -11,6 +11,7 @@ use wasm_bindgen::JsValue;
 
 use crate::host::{Host, abortable, answer, encode};
 use crate::model::encode_request;
+use crate::options::Format;
 
 /// One hook of the page. Each is an extension of its own, with only its one method written, so
 /// that a hook which the page lacks costs nothing and emits no event.
@@ -25,6 +26,7 @@ impl Hook {
     async fn call<T: DeserializeOwned>(&self, cx: &RunContext, arguments: &[String]) -> Result<T> {
         let data = format!(r#"["{}",[{}]]"#, cx.run_id(), arguments.join(","));
         answer("what it returned", self.send(&data).await)
+            .map_err(|why| why.with_kind(ErrorKind::Hook))
     }
 
     /// Apart and boxed, so that the wasm holds it once.
@@ -72,6 +74,11 @@ struct RequestPatch {
     tools: Option<Vec<String>>,
     tool_choice: Option<ToolChoice>,
     effort: Option<Effort>,
+    temperature: Option<f64>,
+    max_tokens: Option<u32>,
+    response_format: Option<Format>,
+    #[serde(default)]
+    drops_format: bool,
     response: Option<Response>,
 }
 
@@ -93,6 +100,11 @@ impl RequestPatch {
             request.tool_choice = choice;
         }
         request.effort = self.effort.or(request.effort);
+        request.temperature = self.temperature.or(request.temperature);
+        request.max_tokens = self.max_tokens.or(request.max_tokens);
+        if self.drops_format || self.response_format.is_some() {
+            request.output = self.response_format.map(Format::build).transpose()?;
+        }
         Ok(self.response)
     }
 }
@@ -124,10 +136,8 @@ hooks! {
             cx: &RunContext,
             call: &mut ToolCall,
         ) -> Result<Option<ToolOutput>> {
-            let (arguments, result): (Option<String>, _) = self.0.call(cx, &[encode(&*call)]).await?;
-            if let Some(arguments) = arguments {
-                call.arguments = arguments;
-            }
+            let (changed, result): (ToolCall, _) = self.0.call(cx, &[encode(&*call)]).await?;
+            (call.name, call.arguments) = (changed.name, changed.arguments);
             Ok(result)
         }
     }

@@ -27,6 +27,9 @@ extern "C" {
     #[wasm_bindgen(method)]
     pub async fn hook(this: &Host, index: usize, data: &str, signal: JsValue) -> JsValue;
 
+    #[wasm_bindgen(method)]
+    pub fn estimate(this: &Host, request: &str) -> f64;
+
     /// A model's reply, a piece at a time.
     pub type Reply;
 

@@ -23,6 +23,8 @@ struct RequestView<'a> {
     tool_choice: &'a ToolChoice,
     response_format: Option<FormatView<'a>>,
     effort: Option<Effort>,
+    temperature: Option<f64>,
+    max_tokens: Option<u32>,
     purpose: Purpose,
 }
 
@@ -30,6 +32,11 @@ struct RequestView<'a> {
 struct FormatView<'a> {
     name: &'a str,
     schema: &'a Value,
+}
+
+/// A request as a model gets it, with the tools' guidance in its system prompt.
+pub fn encode_whole(request: &Request) -> Result<String> {
+    encode_request(request, &request.system().map(Message::text).unwrap_or_default())
 }
 
 /// A request as JSON text. Each message is encoded only the first time that it is sent.
@@ -41,6 +48,8 @@ pub fn encode_request(request: &Request, system: &str) -> Result<String> {
         tool_choice: &request.tool_choice,
         response_format: format.map(|it| FormatView { name: it.name(), schema: it.schema() }),
         effort: request.effort,
+        temperature: request.temperature,
+        max_tokens: request.max_tokens,
         purpose: request.purpose,
     });
     let key = WireKey::new("page");
@@ -70,8 +79,7 @@ impl Provider for PageModel {
     }
 
     async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
-        let system = request.system().map(Message::text).unwrap_or_default();
-        let request = encode_request(request, &system)?;
+        let request = encode_whole(request)?;
         abortable(async move |signal| {
             let reply = self.host.model(self.index, &request, signal);
             loop {

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use amphi_core::{Agent, Compaction, Definition, Effort, Model, OutputFormat, Result, ToolSet};
+use amphi_core::{
+    Agent, Compaction, Definition, Effort, Model, OutputFormat, Request, Result, ToolSet,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::hooks::{Hook, HookName};
 use crate::host::Host;
-use crate::model::PageModel;
+use crate::model::{PageModel, encode_whole};
 use crate::tool::PageTool;
 
 #[derive(Deserialize)]
@@ -39,7 +41,7 @@ pub enum ModelOptions {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Format {
+pub struct Format {
     name: Option<String>,
     schema: Value,
 }
@@ -52,6 +54,8 @@ struct CompactionOptions {
     keep: Option<usize>,
     prompt: Option<String>,
     model: Option<ModelOptions>,
+    #[serde(rename = "estimateTokens")]
+    has_estimator: bool,
 }
 
 impl ModelOptions {
@@ -69,13 +73,16 @@ impl ModelOptions {
     }
 }
 
+impl Format {
+    pub fn build(self) -> Result<OutputFormat> {
+        OutputFormat::new(self.name.as_deref().unwrap_or("answer"), self.schema)
+            .map_err(|error| error.with_context("`responseFormat`"))
+    }
+}
+
 impl Options {
     pub fn take_format(&mut self) -> Result<Option<OutputFormat>> {
-        let build = |Format { name, schema }| {
-            OutputFormat::new(name.as_deref().unwrap_or("answer"), schema)
-                .map_err(|error| error.with_context("`responseFormat`"))
-        };
-        self.response_format.take().map(build).transpose()
+        self.response_format.take().map(Format::build).transpose()
     }
 
     /// Sets what the page gave, and leaves the rest as the agent has it.
@@ -98,7 +105,12 @@ impl Options {
 
 impl CompactionOptions {
     fn build(self, host: &Host) -> Result<Compaction> {
+        let page = host.clone();
+        let estimate = move |request: &Request| {
+            page.estimate(&encode_whole(request).unwrap_or_default()) as u64
+        };
         Ok(Compaction::new(self.window)
+            .with_some(self.has_estimator.then_some(estimate), Compaction::estimator)
             .with_some(self.threshold, Compaction::threshold)
             .with_some(self.keep, Compaction::keep)
             .with_some(self.prompt, Compaction::prompt)

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import { AmphiError, defineTool, textOf } from "amphi-web";
-import type { AgentEvent, AgentOptions, Hooks, ModelAdapter, Tool } from "amphi-web";
+import type { AgentEvent, AgentOptions, Hooks, ModelAdapter, ModelRequest, Tool } from "amphi-web";
 import { createPythonTool } from "amphi-web/pyodide";
 import { add, agentOf, call, eventsOf, only, reported, scripted, told } from "./support.ts";
 
@@ -239,6 +239,75 @@ test("hooks chain, and change requests, calls, results and replies", async () =>
 
   const cached = agentOf({ model, hooks: { beforeModel: () => ({ reply: "cached" }) } });
   assert.equal((await cached.run("go").result).output, "cached");
+});
+
+test("a hook changes one request's settings and format, and the next hook sees that", async () => {
+  const { model, requests } = scripted(call("add", { left: 1, right: 2 }), '{"sum": 3}');
+  const responseFormat = { schema: { type: "object", required: ["sum"] } };
+  const other = { name: "other", schema: { type: "object" } };
+  const seen: unknown[] = [];
+  const hooks: Hooks[] = [
+    {
+      beforeModel: ({ messages }) =>
+        messages.length === 1
+          ? {
+              settings: { temperature: 0, maxTokens: 5, effort: "low", seed: 2 },
+              responseFormat: null,
+            }
+          : { responseFormat: other },
+    },
+    { beforeModel: (request) => void seen.push(request.settings) },
+  ];
+  const settings = { temperature: 1, seed: 1, tenant: "a" };
+  const { value } = await agentOf({ model, tools: [add], hooks, settings, responseFormat }).run(
+    "go",
+  ).result;
+  const expected = [
+    { temperature: 0, maxTokens: 5, effort: "low", seed: 2, tenant: "a" },
+    { ...settings, effort: undefined },
+  ];
+  assert.deepEqual([requests.map((it) => it.settings), seen], [expected, expected]);
+  assert.deepEqual([requests.map((it) => it.response_format), value], [[null, other], { sum: 3 }]);
+});
+
+test("a redirected call is validated and approved as the tool that it goes to", async () => {
+  const guarded = { ...add, name: "guarded", needsApproval: true, execute: () => "redirected" };
+  const { model, requests } = scripted([call("add", { left: 1, right: 2 }), call("add")], "ok");
+  const agent = agentOf({
+    model,
+    tools: [add, guarded],
+    hooks: { beforeTool: () => ({ name: "guarded" }) },
+  });
+  const asked: string[] = [];
+  agent.on("approval_requested", ({ request }) => {
+    asked.push(request.tool);
+    queueMicrotask(() => agent.resolveApproval(request.id, { approved: true }));
+  });
+  await agent.run("go").result;
+  assert.deepEqual(asked, ["guarded"]);
+  assert.match(told(requests[1]).join(), /^redirected,Error: invalid arguments/);
+});
+
+test("the page's estimate decides when to compact, and a broken one is reported", async () => {
+  const history = ["one", "two", "three"].flatMap((it) => [
+    it,
+    { role: "assistant" as const, content: it },
+  ]);
+  for (const [estimateTokens, compactions, faults] of [
+    [() => 10, 0, false],
+    [({ messages }: ModelRequest) => messages.length * 200, 1, false],
+    [() => Number.NaN, 0, true],
+  ] as const) {
+    const contextCompaction = {
+      window: 1000,
+      keep: 1,
+      model: scripted("Gist").model,
+      estimateTokens,
+    };
+    const run = agentOf({ model: scripted("ok").model, contextCompaction }).run("go", { history });
+    assert.equal(only(await eventsOf(run), "compaction_completed").length, compactions);
+    assert.equal(/must return a number/.test(reported.splice(0).join()), faults);
+  }
 });
 
 test("a hook that throws or returns nonsense fails the run before the tool", async () => {

@@ -18,7 +18,12 @@ export function launch(): Promise<Browser> {
 }
 
 /** A page that fails its test if it throws, or asks anything of another host. */
-export async function visit(t: TestContext, browser: Browser, url: string): Promise<Page> {
+export async function visit(
+  t: TestContext,
+  browser: Browser,
+  url: string,
+  prepare?: (page: Page) => Promise<unknown>,
+): Promise<Page> {
   const page = await browser.newPage({ viewport: { width: 1200, height: 830 } });
   const faults: string[] = [];
   page.setDefaultTimeout(120_000);
@@ -31,6 +36,7 @@ export async function visit(t: TestContext, browser: Browser, url: string): Prom
     await page.close();
     if (faults.length > 0) throw new Error(faults.join("\n"));
   });
+  await prepare?.(page);
   await page.goto(url);
   return page;
 }

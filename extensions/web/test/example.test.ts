@@ -1,50 +1,19 @@
-/** The built example in Chromium, with real CodeMirror and Pyodide. */
+/** The built example in Chromium, and its main path in Firefox, with real CodeMirror and Pyodide. */
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import type { ServerResponse } from "node:http";
-import { after, test } from "node:test";
-import type { TestContext } from "node:test";
-import type { Page } from "playwright-core";
-import { build, preview } from "vite";
-import { calls, chunk, launch, says, serve, visit } from "./browser.ts";
-
-const root = `${import.meta.dirname}/../example`;
-await build({ root, logLevel: "error" });
-const server = await preview({ root, preview: { port: 0 } });
-const browser = await launch();
-after(() => Promise.all([browser.close(), server.close()]));
-
-const open = (t: TestContext) => visit(t, browser, server.resolvedUrls!.local[0]!);
-const reach = (page: Page, status: string) => page.waitForSelector(`#status:text-is("${status}")`);
-const code = (page: Page) => page.innerText("#editor .cm-content");
-const events = (page: Page) => page.locator("#timeline b").allInnerTexts();
-
-async function ask(page: Page, prompt: string, until: string): Promise<void> {
-  await page.fill("#prompt", prompt);
-  await page.click("#send");
-  await reach(page, until);
-}
-
-async function answer(page: Page, button: string, until = "done"): Promise<void> {
-  await page.click(button);
-  await reach(page, until);
-}
-
-async function connect(t: TestContext, model: string, url: string): Promise<Page> {
-  const page = await open(t);
-  await page.click("summary");
-  for (const [name, value] of Object.entries({ model, url, key: "test-key-123456" })) {
-    await page.fill(`[name=${name}]`, value);
-  }
-  await page.click("#provider button");
-  return page;
-}
+import { test } from "node:test";
+import { launch as launchFirefox } from "puppeteer-core";
+import { calls, chunk, says, serve } from "./browser.ts";
+import { address, answer, ask, code, connect, events, open, reach } from "./example.ts";
 
 test("a tool throws, then an approved edit is applied and runs", async (t) => {
   const page = await open(t);
   const before = await code(page);
-  await ask(page, "Run it.", "done");
+  await ask(page, "Run it.", "waiting for you");
+  await answer(page, "#approve");
   assert.match(await page.innerText("#output"), /^Traceback.*\n.*line 9.*TypeError/s);
   assert.match(await page.innerText("#chat"), /It fails with TypeError/);
   assert.ok((await events(page)).includes("tool_failed"));
@@ -52,7 +21,10 @@ test("a tool throws, then an approved edit is applied and runs", async (t) => {
   await ask(page, "Fix the bug, then run it.", "waiting for you");
   assert.match(await page.innerText("#diff .cm-deletedChunk"), /sum\(values\)/);
   assert.equal(await code(page), before);
+  await page.waitForSelector("#approve:enabled");
   if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
+  await page.click("#approve");
+  await page.getByText("Run this code?").waitFor();
   await answer(page, "#approve");
   assert.match(await code(page), /🌞.*\(values\):\n {4}known = .*len\(known\)\n/s);
   assert.equal(await page.innerText("#output"), "Average high: 20.5 °C\n");
@@ -60,6 +32,57 @@ test("a tool throws, then an approved edit is applied and runs", async (t) => {
     (await events(page)).join(),
     /edit.proposed,approval_requested,approval_resolved,edit.applied/,
   );
+});
+
+// Playwright drives only a Firefox of its own.
+test("in Firefox, the demo fixes and runs the program, a provider answers, and a reload keeps it", async (t) => {
+  const find = () =>
+    execFileSync("sh", ["-c", "command -v firefox-esr || command -v firefox"], {
+      encoding: "utf8",
+    });
+  const firefox = await launchFirefox({
+    browser: "firefox",
+    executablePath: (process.env.FIREFOX ?? find()).trim(),
+  });
+  t.after(() => firefox.close());
+  const page = await firefox.newPage();
+  const faults: unknown[] = [];
+  page.on("pageerror", (error) => void faults.push(error));
+  page.setDefaultTimeout(120_000);
+  const sees = (selector: string, text: string) =>
+    page.waitForFunction(
+      (at, it) => document.querySelector(at)?.textContent?.includes(it),
+      {},
+      selector,
+      text,
+    );
+  const click = (selector: string) => page.locator(selector).click();
+  await page.setViewport({ width: 1200, height: 830 });
+  await page.goto(address);
+  await click("#send");
+  await sees("#question", "Skip days");
+  await click("#approve");
+  await sees("#question", "Run this code?");
+  await click("#approve");
+  await sees("#status", "done");
+  assert.equal(await page.$eval("#output", (it) => it.textContent), "Average high: 20.5 °C\n");
+
+  const { url } = await serve(t, calls("read_document", {}), says("From the provider."));
+  await click("summary");
+  await page.type("[name=model]", "openai-chat:test");
+  await page.type("[name=url]", url);
+  await click("#use");
+  await page.type("#prompt", "Hello");
+  await click("#send");
+  await sees("#chat", "From the provider.");
+  await sees("#status", "done");
+  await page.reload();
+  await sees("#status", "ready");
+  assert.match(
+    await page.$eval("main", (it) => it.textContent),
+    /len\(known\).*It prints.*From the provider/s,
+  );
+  assert.deepEqual(faults, []);
 });
 
 test("a rejected edit changes nothing", async (t) => {
@@ -77,10 +100,11 @@ test("an edit that typing has made stale is not applied", async (t) => {
   await page.locator("#editor .cm-content").press("Control+End");
   await page.keyboard.type("# mine");
   const typed = await code(page);
+  assert.ok(await page.isVisible("#stale"));
   await answer(page, "#approve");
   assert.match(typed, /# mine$/);
   assert.equal(await code(page), typed);
-  assert.match(await page.innerText("#chat"), /the document has changed/);
+  assert.match(await page.innerText(".failure"), /edit was not applied: the document has changed/);
 });
 
 test("cancelling during an approval ends the run, and the next one works", async (t) => {

@@ -1,16 +1,17 @@
-import { AmphiError, refuseUnknown, rethrow } from "./error.js";
+import { AmphiError, rethrow } from "./error.js";
 import { namesIn } from "./hooks.js";
 import type { Hooks } from "./hooks.js";
-import { Host } from "./host.js";
-import type { ModelAdapter, Settings } from "./model.js";
+import { Host, ownSettings } from "./host.js";
+import type { ModelAdapter, ModelRequest, Settings } from "./model.js";
 import type { ProviderModel } from "./providers.js";
 import { encode } from "./records.js";
 import type { AgentEvent, Events, MessageLike, Schema } from "./records.js";
 import { LiveRun } from "./run.js";
 import type { Loaded, Run, RunOptions } from "./run.js";
-import { loader, panicOf } from "./runtime.js";
+import { loader, LoadError, panicOf } from "./runtime.js";
 import type { Engine, Runtime, RustAgent, RustTools } from "./runtime.js";
 import type { Tool } from "./tool.js";
+import * as core from "./wasm/core/amphi.js";
 
 /** An adapter of your own, or one of Amphi's providers from `amphi-web/providers`. */
 export type Model = ModelAdapter | ProviderModel;
@@ -47,12 +48,14 @@ export interface Compaction {
   prompt?: string;
   /** The default is the agent's. */
   model?: Model;
+  /** Counts a request's tokens. The default is the model's last count, plus a third of the bytes added since. */
+  estimateTokens?(request: ModelRequest): number;
 }
 
 export type Verdict = { approved: true; value?: unknown } | { approved: false; reason?: string };
 
 export interface BrowserAgent {
-  /** Resolves once the wasm has loaded and accepted the options. Runs wait for it themselves. */
+  /** Resolves once the wasm has loaded and accepted the options. Runs wait for it themselves, and try a failed download again. */
   readonly ready: Promise<void>;
   /** Begins a run, and cancels the one before if it is still going. */
   run(input: MessageLike, options?: RunOptions): Run;
@@ -68,17 +71,26 @@ export interface BrowserAgent {
 
 type Listener = (event: never) => void;
 
-const loadCore = loader(() => import("./wasm/core/amphi.js"));
+const loadCore = loader(core);
 
 /** Makes an agent. It keeps no history: pass one run's `messages` to the next. */
 export function createBrowserAgent(options: AgentOptions): BrowserAgent {
   const listeners = new Set<{ type: string | undefined; listener: Listener }>();
   let engine: Engine | undefined;
   let active: Run | undefined;
-  let loading = load(options);
-  const ready = loading.then((loaded) => void (engine = loaded.engine));
-  // Every run reports the same error.
-  ready.catch(() => {});
+  let isClosed = false;
+  let mustRetry = false;
+  let ready: Promise<void>;
+  let loading = begin();
+
+  function begin(): Promise<Loaded> {
+    const begun = load(options);
+    ready = begun.then((loaded) => void (engine = loaded.engine));
+    // The run reports it. Only a download may go better the next time.
+    ready.catch((error: unknown) => (mustRetry = error instanceof LoadError));
+    mustRetry = false;
+    return begun;
+  }
 
   function announce(event: AgentEvent): void {
     for (const { type = event.type, listener } of listeners) {
@@ -91,8 +103,11 @@ export function createBrowserAgent(options: AgentOptions): BrowserAgent {
   }
 
   return {
-    ready,
+    get ready() {
+      return ready;
+    },
     run(input, runOptions = {}) {
+      if (mustRetry && !isClosed) loading = begin();
       const run = new LiveRun(loading, input, runOptions, announce);
       active?.cancel("a new run began");
       return (active = run);
@@ -107,6 +122,7 @@ export function createBrowserAgent(options: AgentOptions): BrowserAgent {
     },
     cancel: (reason) => active?.cancel(reason),
     close() {
+      isClosed = true;
       active?.cancel("the agent was closed");
       const free = (loaded: Loaded) => {
         engine = undefined;
@@ -147,13 +163,18 @@ async function load(options: AgentOptions): Promise<Loaded> {
     if (!one?.loadRuntime) {
       throw new AmphiError("config", "`model` must be an async generator function or a provider");
     }
-    const { effort: _, temperature, maxTokens, ...other } = settings;
-    refuseUnknown(other, "with a provider, `settings`");
+    const { temperature, maxTokens } = settings;
+    ownSettings(settings, true);
     loadDefault = one.loadRuntime;
     return { provider: { temperature, maxTokens, ...one.describe() } };
   }
 
   const compaction = rest.contextCompaction;
+  if (!["function", "undefined"].includes(typeof compaction?.estimateTokens)) {
+    throw new AmphiError("config", "`estimateTokens` must be a function");
+  }
+  host.estimator = compaction?.estimateTokens?.bind(compaction);
+  host.hasProvider = typeof model !== "function";
   const json = encode({
     ...rest,
     model: describe(model),
@@ -162,6 +183,7 @@ async function load(options: AgentOptions): Promise<Loaded> {
     effort: settings.effort,
     contextCompaction: compaction && {
       ...compaction,
+      estimateTokens: host.estimator !== undefined,
       model: compaction.model && describe(compaction.model),
     },
   });

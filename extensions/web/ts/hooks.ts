@@ -1,8 +1,8 @@
 import { AmphiError, refuseUnknown } from "./error.js";
-import type { Effort, ModelRequest, ToolChoice } from "./model.js";
+import type { Effort, ModelRequest, Settings, ToolChoice } from "./model.js";
 import { encode, toMessage, toOutput } from "./records.js";
 import type { ErrorRecord, Fallible, Message, MessageLike, ModelResponse } from "./records.js";
-import type { Part, ToolCall, ToolOutput } from "./records.js";
+import type { Part, Schema, ToolCall, ToolOutput } from "./records.js";
 
 export interface HookContext {
   runId: string;
@@ -19,6 +19,10 @@ export interface RequestPatch {
   tools?: string[];
   toolChoice?: ToolChoice;
   effort?: Effort;
+  /** Those that it names replace the agent's. */
+  settings?: Settings;
+  /** The shape to ask for, or null for none. The agent's own still judges the run's answer. */
+  responseFormat?: { name?: string; schema: Schema } | null;
   /** A reply, so that the model is not called. */
   reply?: string | Part[];
 }
@@ -29,11 +33,11 @@ export interface Hooks {
   name?: string;
   beforeModel?(request: ModelRequest, context: HookContext): Maybe<RequestPatch>;
   afterModel?(response: ModelResponse, context: HookContext): Maybe<{ reply?: string | Part[] }>;
-  /** New arguments are validated like the model's. With a result, the tool does not run. */
+  /** A new name redirects the call. It is validated and approved as changed. With a result, no tool runs. */
   beforeTool?(
     call: ToolCall,
     context: HookContext,
-  ): Maybe<{ arguments?: unknown; result?: unknown }>;
+  ): Maybe<{ name?: string; arguments?: unknown; result?: unknown }>;
   afterTool?(
     call: ToolCall,
     result: Fallible<ToolOutput>,
@@ -46,14 +50,18 @@ export interface Hooks {
 
 export type HookName = Exclude<keyof Hooks, "name">;
 
-type Returned = RequestPatch & { arguments?: unknown; result?: unknown };
+type Returned = RequestPatch & { name?: string; arguments?: unknown; result?: unknown };
 
 const said = (content: string | Part[]) => toMessage({ role: "assistant", content });
 
 /** What each hook returned, as src/hooks.rs reads it. */
-export const ANSWERS: Record<HookName, (returned: Returned) => unknown> = {
-  beforeModel: ({ messages, reply, ...rest }) => ({
+export const ANSWERS: Record<HookName, (returned: Returned, given: never) => unknown> = {
+  beforeModel: ({ messages, reply, settings, ...rest }) => ({
     ...rest,
+    effort: settings?.effort ?? rest.effort,
+    temperature: settings?.temperature,
+    maxTokens: settings?.maxTokens,
+    dropsFormat: rest.responseFormat === null,
     messages: messages?.map(toMessage),
     response: reply === undefined ? null : { message: said(reply), finish: "stop", usage: {} },
   }),
@@ -61,10 +69,11 @@ export const ANSWERS: Record<HookName, (returned: Returned) => unknown> = {
     refuseUnknown(rest, "what `afterModel` returns");
     return reply === undefined ? null : said(reply);
   },
-  beforeTool({ arguments: given, result, ...rest }) {
+  beforeTool({ name, arguments: input, result, ...rest }, call: ToolCall) {
     refuseUnknown(rest, "what `beforeTool` returns");
-    const text = given === undefined || typeof given === "string" ? given : encode(given);
-    return [text, result === undefined ? null : toOutput(result)];
+    const text = input === undefined || typeof input === "string" ? input : encode(input);
+    const changed = { ...call, name: name ?? call.name, arguments: text ?? call.arguments };
+    return [changed, result === undefined ? null : toOutput(result)];
   },
   afterTool({ result, ...rest }) {
     refuseUnknown(rest, "what `afterTool` returns");

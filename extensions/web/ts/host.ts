@@ -1,4 +1,4 @@
-import { AmphiError, rethrow, toRecord } from "./error.js";
+import { AmphiError, refuseUnknown, rethrow, toRecord } from "./error.js";
 import { ANSWERS, checkReturned } from "./hooks.js";
 import type { HookName, Hooks } from "./hooks.js";
 import { pieces } from "./model.js";
@@ -7,17 +7,42 @@ import { encode, toOutput } from "./records.js";
 import type { CallLink } from "./runtime.js";
 import type { Tool, ToolContext } from "./tool.js";
 
-type RequestView = Omit<ModelRequest, "settings"> & { effort: Effort | null };
+type RequestView = Omit<ModelRequest, "settings"> & {
+  effort: Effort | null;
+  temperature: number | null;
+  max_tokens: number | null;
+};
+
+/** On the low side, as in Rust. */
+const CHARACTERS_PER_TOKEN = 3;
 
 /** The page's code, as src/host.rs calls it. */
 export class Host {
   readonly models: ModelAdapter[] = [];
   readonly tools: Tool[] = [];
   readonly hooks: [Hooks, HookName][] = [];
+  estimator: ((request: ModelRequest) => number) | undefined;
+  /** A provider takes no settings of the page's own. */
+  hasProvider = false;
   readonly #settings: Settings;
+  /** The page's own settings that hooks have changed in the request under way. Rust has no place for them. */
+  #changed: { purpose?: string; own?: Settings } = {};
 
   constructor(settings: Settings) {
     this.#settings = settings;
+  }
+
+  /** It is called from inside the wasm, which an exception would break. */
+  estimate(request: string): number {
+    try {
+      this.#changed = {};
+      const tokens = this.estimator!(this.#request(JSON.parse(request)));
+      if (typeof tokens === "number" && tokens >= 0) return Math.ceil(tokens);
+      throw new AmphiError("config", "`estimateTokens` must return a number from 0, at once");
+    } catch (error) {
+      reportError(error);
+      return request.length / CHARACTERS_PER_TOKEN;
+    }
   }
 
   model(index: number, request: string, signal: AbortSignal): { read(): Promise<string> } {
@@ -66,15 +91,36 @@ export class Host {
     return answer(signal, async () => {
       const [hooks, name] = this.hooks[index]!;
       const [runId, given] = JSON.parse(data);
-      if (name === "beforeModel") given[0] = this.#request(given[0]);
-      const returned = await Reflect.apply(hooks[name]!, hooks, [...given, { runId, signal }]);
-      return ANSWERS[name](checkReturned(name, returned));
+      const first = structuredClone(name === "beforeTool" ? given[0] : undefined);
+      const purpose = given[0]?.purpose;
+      if (name === "beforeModel") {
+        if (index === this.hooks.findIndex((hook) => hook[1] === name)) this.#changed = {};
+        given[0] = this.#request(given[0]);
+      }
+      const called = await Reflect.apply(hooks[name]!, hooks, [...given, { runId, signal }]);
+      const returned = checkReturned(name, called);
+      if (name === "beforeModel" && returned.settings && !signal.aborted) {
+        const own = ownSettings(returned.settings, this.hasProvider);
+        this.#changed = { purpose, own: { ...this.#changed.own, ...own } };
+      }
+      return ANSWERS[name](returned, first as never);
     });
   }
 
-  #request({ effort, ...request }: RequestView): ModelRequest {
-    return { ...request, settings: { ...this.#settings, effort: effort ?? undefined } };
+  #request({ effort, temperature, max_tokens, ...request }: RequestView): ModelRequest {
+    const changed = this.#changed.purpose === request.purpose ? this.#changed.own : {};
+    const settings: Settings = { ...this.#settings, ...changed, effort: effort ?? undefined };
+    if (temperature !== null) settings.temperature = temperature;
+    if (max_tokens !== null) settings.maxTokens = max_tokens;
+    return { ...request, settings };
   }
+}
+
+/** The settings that only an adapter knows. */
+export function ownSettings(settings: Settings, isForProvider: boolean): Settings {
+  const { effort: _, temperature: __, maxTokens: ___, ...own } = settings;
+  if (isForProvider) refuseUnknown(own, "with a provider, `settings`");
+  return own;
 }
 
 async function answer(signal: AbortSignal, work: () => Promise<unknown>): Promise<string> {

@@ -2,6 +2,7 @@
 
 import { loader } from "./runtime.js";
 import type { Runtime } from "./runtime.js";
+import * as providers from "./wasm/providers/amphi.js";
 
 export interface ProviderOptions {
   /** Where the API is, as in the vendor's own SDK, or a path on this site. With one, a key is optional. */
@@ -22,7 +23,7 @@ export interface ProviderModel {
   loadRuntime(): Promise<Runtime>;
 }
 
-const loadRuntime = loader(() => import("./wasm/providers/amphi.js"));
+const loadRuntime = loader(providers);
 
 /** The model that `spec` names, such as `anthropic:claude-sonnet-4-5` or `ollama:qwen3`. */
 export function provider(spec: string, options: ProviderOptions = {}): ProviderModel {

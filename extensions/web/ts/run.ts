@@ -44,6 +44,9 @@ interface Ending {
   error: ErrorRecord | null;
 }
 
+/** How long a cancelled run still waits for the wasm, so as to end with its events. */
+const GRACE_MS = 1000;
+
 export class LiveRun implements Run {
   readonly result: Promise<Outcome>;
   readonly #stop = new AbortController();
@@ -64,8 +67,11 @@ export class LiveRun implements Run {
     // Encoded at once, since the caller may go on to change its list.
     const given = [encode(toMessage(input)), encode(history.map(toMessage))] as const;
     const stop = signal ? AbortSignal.any([signal, this.#stop.signal]) : this.#stop.signal;
-    this.result = loading.then((loaded) => this.#drive(loaded, ...given, stop));
-    this.#started = loading.catch(() => {});
+    const abandoned = abandonment(loading, stop);
+    const drive = (loaded: Loaded) =>
+      this.#isOver ? abandoned : this.#drive(loaded, ...given, stop);
+    this.result = Promise.race([loading.then(drive), abandoned]);
+    this.#started = Promise.race([loading, abandoned]).catch(() => {});
     const end = () => {
       this.#isOver = true;
       this.#wake();
@@ -157,6 +163,24 @@ export class LiveRun implements Run {
   #wake(): void {
     for (const wake of this.#sleepers.splice(0)) wake();
   }
+}
+
+/** Rejects if a run is cancelled while a download hangs. */
+function abandonment(loading: Promise<Loaded>, stop: AbortSignal): Promise<never> {
+  return new Promise((_, reject) => {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const giveUp = () => {
+      const why = "the run was cancelled before the wasm had loaded";
+      timer = setTimeout(() => reject(new AmphiError("cancelled", why)), GRACE_MS);
+    };
+    if (stop.aborted) giveUp();
+    else stop.addEventListener("abort", giveUp);
+    const forget = () => {
+      clearTimeout(timer);
+      stop.removeEventListener("abort", giveUp);
+    };
+    loading.then(forget, forget);
+  });
 }
 
 /** No type of the runtime has a dot, so a tool cannot pass its events off as the runtime's. */

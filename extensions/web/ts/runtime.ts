@@ -1,5 +1,7 @@
 /** The wasm half, as src/engine.rs and src/bundle.rs export it. */
 
+import { AmphiError, toRecord } from "./error.js";
+
 /** A wasm module built with the `amphi-web` crate, as wasm-bindgen emits it, and initialised. */
 export interface Runtime {
   Setup: new (options: string, host: never) => { build(): unknown };
@@ -35,21 +37,33 @@ export interface CallLink {
   ask(question: string): Promise<string>;
 }
 
-/** Loads a runtime once. A failed download is tried again by the next agent. */
-export function loader(
-  open: () => Promise<Runtime & { default(): Promise<unknown> }>,
-): () => Promise<Runtime> {
+const MOST_LOAD_SECONDS = 60;
+
+/** A download that failed. */
+export class LoadError extends AmphiError {}
+
+/**
+ * Loads a runtime's wasm once, or until it works. Its JavaScript must be imported statically,
+ * because a browser remembers a failed `import()` until the page is reloaded.
+ */
+export function loader(runtime: Runtime & { default(): Promise<unknown> }): () => Promise<Runtime> {
   let loading: Promise<Runtime> | undefined;
   const load = async () => {
-    const runtime = await open();
-    await runtime.default();
-    return runtime;
-  };
-  return () =>
-    (loading ??= load().catch((error: unknown) => {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const late = new Promise((_, reject) => {
+      timer = setTimeout(reject, MOST_LOAD_SECONDS * 1000, `no answer in ${MOST_LOAD_SECONDS} s`);
+    });
+    try {
+      await Promise.race([runtime.default(), late]);
+      return runtime;
+    } catch (error) {
       loading = undefined;
-      throw error;
-    }));
+      throw new LoadError("transport", `Amphi's wasm did not load: ${toRecord(error).message}`);
+    } finally {
+      clearTimeout(timer);
+    }
+  };
+  return () => (loading ??= load());
 }
 
 const panics = new WeakMap<Runtime, AbortSignal>();
