@@ -82,7 +82,10 @@ export function servePython(loading: Promise<Pyodide>): void {
 function wasmFailure(loading: Promise<unknown>): Promise<never> {
   const { instantiateStreaming } = WebAssembly;
   const restore = () => Object.assign(WebAssembly, { instantiateStreaming });
-  loading.then(restore, restore);
+  // It also leaves its failed downloads uncaught, though the job reports them.
+  const loaded = new AbortController();
+  addEventListener("unhandledrejection", (event) => event.preventDefault(), loaded);
+  loading.then(() => loaded.abort(), () => {}).then(restore);
   return new Promise((_, reject) => {
     WebAssembly.instantiateStreaming = (...given) => {
       const made = instantiateStreaming(...given);
