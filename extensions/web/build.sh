@@ -33,6 +33,8 @@ if [ "${1:-}" = bundle ]; then
   exit
 fi
 rm -rf dist
+# These run only the plain loop, with no journal or session.
+RUSTFLAGS+=" --cfg amphi_bare"
 runtime dist/wasm/core amphi_web.wasm --lib --crate-type cdylib
 runtime dist/wasm/providers amphi_web.wasm --lib --crate-type cdylib --features providers
 tsc -p ts

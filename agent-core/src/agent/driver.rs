@@ -12,7 +12,7 @@ use crate::conversation::{
     supervise,
 };
 use crate::engine::{Sink, StepLog, StopReason};
-use crate::values::platform::until;
+use crate::values::platform::{never_bare, until};
 use crate::values::{
     BoxFuture, Ending, Error, ErrorKind, Event, Fingerprint, Message, Mode, Result, RunId, Start,
     StepPath, Usage, catch_panic, lock, repair,
@@ -46,7 +46,7 @@ impl<A: Definition> Launch<A> {
             return self.drive(Origin::Root(sink, None), None);
         }
         Box::pin(async move {
-            let error = match self.claim().await {
+            let error = match never_bare(self.claim()).await {
                 Ok((log, goal)) => return self.drive(Origin::Root(sink, Some(log)), goal).await,
                 Err(error) => error,
             };

@@ -11,6 +11,7 @@ use crate::conversation::{
 };
 use crate::engine::{Scope, run_step};
 use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job, Tool, ToolSet};
+use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Expected, InferredAnswer, MaybeSend, Message, OutputFormat,
     Passage, Result, Role, Source, ToolChoice, ToolOutput, maybe_send,
@@ -48,8 +49,7 @@ impl<A: Definition> Think<A> {
             if let (Some(format), None) = (&expected.format, &recovery) {
                 check_endings(&conversation.tools, format)?;
             }
-            let scope = recovery
-                .as_ref()
+            let scope = unless_bare(recovery.as_ref())
                 .map_or_else(|| steps.scope.clone(), |it| it.listening(&steps.scope));
             let (setup, mut answer, mut result) = (steps.setup.clone(), None, None);
             let model = unit.model.as_ref().unwrap_or(&setup.config.model);
@@ -231,7 +231,12 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
                 }
                 // A recovery must stay free to call `resolve_step`, so `until` does not apply to it.
                 (Some(recovery), ..) => {
-                    return self.steering.after_turn(recovery, self.steps, conversation).await;
+                    return never_bare(self.steering.after_turn(
+                        recovery,
+                        self.steps,
+                        conversation,
+                    ))
+                    .await;
                 }
                 (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {
                     match self.needs_answer {

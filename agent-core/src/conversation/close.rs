@@ -9,6 +9,7 @@ use super::resume::StartEntry;
 use super::state::Conversation;
 use crate::engine::{StopReason, until_dropped};
 use crate::steps::{CheckpointReason, hook};
+use crate::values::platform::never_bare;
 use crate::values::{
     BoxFuture, Ending, Error, ErrorKind, Event, Finish, Message, Need, Progress, Response, Result,
     Role, State, Trigger, clip, interrupted, set_aside, withhold,
@@ -29,7 +30,7 @@ impl Lifecycle {
     pub async fn keep_mail<Never>(&mut self) -> Never {
         while let Some(entry) = &mut self.entry {
             self.at.run.handle().0.inbox.arrived.notified().await;
-            self.at.run.or_halt(Box::pin(entry.keep_mail()).await).await;
+            self.at.run.or_halt(Box::pin(never_bare(entry.keep_mail())).await).await;
         }
         until_dropped().await
     }
@@ -163,7 +164,7 @@ impl Lifecycle {
         if let Some(entry) = self.entry.as_mut().filter(|entry| !has_log_failed && is_whole(entry))
         {
             let reason = failure.as_ref().filter(|_| state == State::Cancelled).map(Error::message);
-            let closed = entry.close(state, reason).await;
+            let closed = never_bare(entry.close(state, reason)).await;
             *result = closed.and(result.clone());
         }
         if reach != Reach::Whole {
@@ -214,13 +215,15 @@ impl Lifecycle {
         let Some(session) = &mut self.session else { return };
         let data = self.at.run.frame.session_data.value();
         let saved = match &mut self.entry {
-            Some(entry) => Box::pin(entry.save(session, conversation, data, result.is_ok())).await,
+            Some(entry) => {
+                Box::pin(never_bare(entry.save(session, conversation, data, result.is_ok()))).await
+            }
             None => {
-                Box::pin(session.save(
+                Box::pin(never_bare(session.save(
                     conversation.messages().to_vec(),
                     conversation.summary().cloned(),
                     data,
-                ))
+                )))
                 .await
             }
         };

@@ -12,6 +12,7 @@ use crate::engine::{
     TypedData,
 };
 use crate::steps::{CheckpointReason, hook};
+use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, StepPath, repair,
 };
@@ -45,8 +46,7 @@ impl Lifecycle {
                 log.iter().for_each(|log| {
                     options.handle.0.inbox.restore_signals(log.earlier().take_signals())
                 });
-                let notes = log
-                    .as_ref()
+                let notes = unless_bare(log.as_ref())
                     .map_or_else(Notes::default, |log| Notes::from_log(log.earlier().notes()));
                 (Arc::new(Shared { id: options.id, sink, log, notes }), None, StepPath::default())
             }
@@ -169,7 +169,10 @@ impl Lifecycle {
             let sessions =
                 config.sessions.clone().ok_or_else(|| Error::new(ErrorKind::Config, why))?;
             session = open
-                .insert(Box::pin(OpenSession::open(at, sessions, id, config.session_wait)).await?)
+                .insert(
+                    Box::pin(never_bare(OpenSession::open(at, sessions, id, config.session_wait)))
+                        .await?,
+                )
                 .stored
                 .clone();
             session.messages = repair(std::mem::take(&mut session.messages))?;
@@ -179,7 +182,7 @@ impl Lifecycle {
                 compaction.recall(at.run.session_id(), &[&session.messages[..], &given].concat());
         }
         match &mut self.entry {
-            Some(entry) => Box::pin(entry.open(&mut session, given)).await?,
+            Some(entry) => Box::pin(never_bare(entry.open(&mut session, given))).await?,
             None => session.messages.extend(given),
         }
         *conversation = Conversation::main(repair(session.messages)?, session.summary);

@@ -14,6 +14,7 @@ use super::handle::{RunHandle, StopReason};
 use super::log::StepLog;
 use super::sink::Sink;
 use super::stop::until_dropped;
+use crate::values::platform::unless_bare;
 use crate::values::{
     Error, ErrorKind, Event, EventMeta, Machine, Result, RunId, State, StepPath, Trigger, Usage,
     data_name, lock, schema,
@@ -169,7 +170,7 @@ impl RunContext {
     }
 
     pub(crate) fn log(&self) -> Option<&dyn StepLog> {
-        self.frame.shared.log.as_deref()
+        unless_bare(self.frame.shared.log.as_deref())
     }
 
     /// A nested agent without a session of its own shares the data of the one around it.

@@ -7,6 +7,7 @@ use super::deadline::{Doing, tell};
 use super::log::{Recall, StepLog};
 use super::logged::{Logged, suspend, yield_to_suspension};
 use super::scope::Scope;
+use crate::values::platform::never_bare;
 use crate::values::{Error, Identity, Need, Result};
 
 /// What running a step does to the world.
@@ -75,7 +76,7 @@ pub(crate) trait Step {
 pub(crate) async fn run_step<S: Step>(at: &Scope, mut step: S) -> Result<S::Output> {
     let mut logged = None;
     if let Some(log) = at.run.log() {
-        let (entered, recalled) = Box::pin(recall(at, log, &mut step)).await;
+        let (entered, recalled) = Box::pin(never_bare(recall(at, log, &mut step))).await;
         if let Some(result) = recalled {
             step.replayed(at, &result);
             step.report(at, &result);
@@ -88,7 +89,7 @@ pub(crate) async fn run_step<S: Step>(at: &Scope, mut step: S) -> Result<S::Outp
     if !step.only_waits() {
         at.stop_if_late().await;
         if let Some(Logged { log, .. }) = &logged {
-            yield_to_suspension(at, *log).await;
+            never_bare(yield_to_suspension(at, *log)).await;
         }
     }
 
@@ -105,7 +106,7 @@ pub(crate) async fn run_step<S: Step>(at: &Scope, mut step: S) -> Result<S::Outp
     step.after_hooks(at, &mut result).await;
     if let Some(logged) = &mut logged {
         result = result.map_err(Error::into_journaled);
-        logged.record_result(&result, may_retry && result.is_err()).await;
+        never_bare(logged.record_result(&result, may_retry && result.is_err())).await;
         logged.is_open = false;
     }
     step.report(at, &result);
@@ -153,7 +154,7 @@ async fn attempt<S: Step>(
     step.announce(at);
     at.proceed().await;
     if let Some(logged) = logged.filter(|_| matches!(step.effect(), Effect::Once)) {
-        Box::pin(logged.record_intent()).await;
+        Box::pin(never_bare(logged.record_intent())).await;
     }
     let deadlines = if step.may_be_half_done() { &at.rules.deadlines[..] } else { &[] };
     let _effect = tell(deadlines, &at.path, || Doing::Effect(step.identity().signature.name));

@@ -13,7 +13,7 @@ use super::tool::{Prepared, Tool, invalid_arguments};
 use super::tool_context::ToolContext;
 use super::tool_set::ToolSet;
 use crate::engine::{Action, Effect, Rules, Scope, Step, StopReason, Stopwatch, run_step};
-use crate::values::platform::until;
+use crate::values::platform::{never_bare, until};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Event, Fingerprint, Identity, Message, Need, Policy, Result,
     StepKind, ToolCall, ToolOutput, ToolSpec, Usage, catch_panic, clip, interrupted, panic_message,
@@ -288,7 +288,7 @@ impl Step for CallStep<'_> {
     async fn execute(&mut self, at: &Scope) -> Result<ToolOutput> {
         match self.policy().retries {
             0 => self.run_once(at).await,
-            _ => Box::pin(self.run_with_retries(at)).await,
+            _ => Box::pin(never_bare(self.run_with_retries(at))).await,
         }
     }
 

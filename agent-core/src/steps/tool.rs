@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::tool_context::ToolContext;
+use crate::values::platform::unless_bare;
 use crate::values::text::is_tool_name;
 use crate::values::{
     BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Parameters, Policy, Result, ToolOutput,
@@ -189,7 +190,8 @@ impl Tool {
 
     fn validator(&self) -> Result<&Validator> {
         let build = || {
-            let verified = self.0.parameters.as_deref().map_or(Ok(()), Parameters::verify);
+            let verified =
+                unless_bare(self.0.parameters.as_deref()).map_or(Ok(()), Parameters::verify);
             verified.map_err(|why| Error::new(ErrorKind::Config, why))?;
             Validator::for_object(&self.spec().input_schema).map(Arc::new)
         };
@@ -215,8 +217,9 @@ impl Tool {
 
     /// Checks `arguments`, and leaves them exactly as the tool will see them.
     pub(crate) fn prepare(&self, arguments: &mut Value, cx: ToolContext) -> Result<Prepared> {
-        let respell =
-            |value: &mut Value| self.0.parameters.as_ref().is_some_and(|it| it.respell(value));
+        let respell = |value: &mut Value| {
+            unless_bare(self.0.parameters.as_ref()).is_some_and(|it| it.respell(value))
+        };
         let checked = self.validator()?.check_respelling(arguments, respell);
         checked.and_then(|()| (self.0.prepare)(arguments, cx)).map_err(invalid_arguments)
     }

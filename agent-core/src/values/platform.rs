@@ -14,6 +14,21 @@ pub(crate) use imp::{ask_terminal, can_spawn, cooperate, run_blocking, spawn};
 /// A boxed future that is `Send` everywhere but in a browser.
 pub type BoxFuture<'a, T> = Pin<Box<maybe_send!(Future<Output = T> + 'a)>>;
 
+/// A part that the npm package's own wasm is never given: a journal, a session, a recovery, or a
+/// tool's retries or Rust types. That wasm is built with `--cfg amphi_bare`, to leave their code out.
+#[inline(always)]
+pub(crate) fn unless_bare<T>(part: Option<T>) -> Option<T> {
+    if cfg!(amphi_bare) { None } else { part }
+}
+
+/// Work that only such a part leads to. The optimiser cannot tell that an `await` is never reached.
+#[cfg(not(amphi_bare))]
+pub(crate) use std::convert::identity as never_bare;
+#[cfg(amphi_bare)]
+pub(crate) fn never_bare<F: Future>(_: F) -> impl Future<Output = F::Output> {
+    std::future::poll_fn(|_| unreachable!("this build has no code for that"))
+}
+
 /// Milliseconds since the Unix epoch.
 pub fn unix_millis() -> u64 {
     let elapsed = imp::SystemTime::now().duration_since(imp::UNIX_EPOCH).unwrap_or_default();
