@@ -120,11 +120,14 @@ async fn hooks_guards_and_approvals_apply() {
     says(&refund(500).await.unwrap_err(), "too large");
     says(&refund(13).await.unwrap_err(), "unlucky");
 
-    let unattended = Server::new(tools![refund]).http(Http::default()).await.unwrap();
-    says(
-        &call(connect(&unattended).await, "refund", json!({"amount": 5})).await.unwrap_err(),
-        "denied",
-    );
+    // These clients cannot ask their user.
+    let unattended =
+        Server::new(tools![refund]).http(Http::default().without_token()).await.unwrap();
+    for client in strangers(&unattended).await {
+        let result = client.call_tool(request("refund", json!({"amount": 5}))).await.unwrap();
+        assert_eq!(result.is_error, Some(true));
+        assert!(result.content[0].as_text().unwrap().text.contains("denied"));
+    }
 }
 
 #[tokio::test]

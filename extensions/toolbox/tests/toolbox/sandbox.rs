@@ -140,6 +140,9 @@ async fn it_writes_and_reads_nothing_outside_but_what_is_granted() {
     for path in ["docs/page", "home/.local/bin/tool", "home/.nvm/versions/node"] {
         project.put(&format!("../{path}"), "open\n");
     }
+    project.put("../home/.nvm/versions/store.db", "hunter2");
+    let _store = Protected::new([project.path("../home/.nvm/versions/store.db")]);
+    project.refuses(&["cat ~/.nvm/versions/store.db", "ls /opt/* /usr/src /var"]).await;
     symlink("../other", project.path("link")).unwrap();
 
     let read = "cat ../docs/page ~/.local/bin/tool ~/.nvm/versions/node | tee ../out/copy";

@@ -85,7 +85,12 @@ function wasmFailure(loading: Promise<unknown>): Promise<never> {
   // It also leaves its failed downloads uncaught, though the job reports them.
   const loaded = new AbortController();
   addEventListener("unhandledrejection", (event) => event.preventDefault(), loaded);
-  loading.then(() => loaded.abort(), () => {}).then(restore);
+  loading
+    .then(
+      () => loaded.abort(),
+      () => {},
+    )
+    .then(restore);
   return new Promise((_, reject) => {
     WebAssembly.instantiateStreaming = (...given) => {
       const made = instantiateStreaming(...given);

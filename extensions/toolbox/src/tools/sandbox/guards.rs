@@ -27,6 +27,7 @@ pub struct Guards {
 struct Finder<'a> {
     guards: Guards,
     granted: &'a [Share],
+    machine: &'a [Share],
     /// What `allow_writes` names.
     opened: Vec<PathBuf>,
     reserved: &'a mut Reservations,
@@ -36,6 +37,7 @@ impl Guards {
     pub fn find(
         toolbox: &Toolbox,
         granted: &[Share],
+        machine: &[Share],
         scratch: &Scratch,
         reserved: &mut Reservations,
     ) -> io::Result<Self> {
@@ -44,7 +46,7 @@ impl Guards {
         let opened =
             toolbox.allowed.iter().filter(|path| resolve(path).is_ok_and(|it| it == **path));
         let opened = opened.cloned().collect();
-        let mut finder = Finder { guards: Self::default(), granted, opened, reserved };
+        let mut finder = Finder { guards: Self::default(), granted, machine, opened, reserved };
 
         for path in &toolbox.protected {
             // An empty folder is nothing to git.
@@ -85,7 +87,12 @@ impl Finder<'_> {
 
     /// Of two guards for one path, the stricter stays.
     fn add(&mut self, path: PathBuf, access: Access) {
-        if self.granted.iter().any(|share| path.starts_with(&share.path)) {
+        let holds = |share: &Share| path.starts_with(&share.path);
+        let is_on_machine = || {
+            self.machine.iter().filter(|it| holds(it)).all(|it| it.access == Access::ReadOnly)
+                && self.machine.iter().any(holds)
+        };
+        if self.granted.iter().any(holds) || (access == Access::Hidden && is_on_machine()) {
             let kept = self.guards.paths.entry(path).or_insert(access.clone());
             if access == Access::Hidden || *kept == Access::Writable {
                 *kept = access;

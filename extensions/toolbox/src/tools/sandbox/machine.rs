@@ -9,8 +9,9 @@ use super::Variables;
 use super::mounts::{Access, Share};
 use crate::tools::secrets::has_secret_name;
 
-/// Not `/run` and `/var`, where services have their sockets and their data.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store /snap \
+/// Not `/run` and `/var`, where services have their sockets and their data, nor `/opt` and
+/// `/usr/src`, where applications keep their own `.env`.
+const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /libx32 /etc /nix/store /snap \
     /home/linuxbrew/.linuxbrew /sys/devices/system/cpu /sys/fs/cgroup";
 const IN_HOME: &str = ".rustup .nvm/versions .volta .bun/bin .deno/bin .pyenv .rbenv .rvm .asdf \
     .sdkman/candidates .ghcup .opam .local/share/uv/python .local/share/uv/tools \
@@ -26,7 +27,8 @@ pub fn shares(
 ) -> Vec<Share> {
     let homes = [Some(home.to_owned()), env::home_dir().and_then(|own| own.canonicalize().ok())];
     let mut shares: Vec<Share> = Vec::new();
-    let mut wanted: Vec<_> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
+    let mut wanted: Vec<_> = entries(Path::new("/usr")).filter(|it| !it.ends_with("src")).collect();
+    wanted.extend(SYSTEM.split_whitespace().map(PathBuf::from));
     let system = wanted.len();
     wanted.extend(toolchains(variables, home, has_network));
     for (number, path) in wanted.into_iter().enumerate().filter(|(_, path)| path.is_absolute()) {
@@ -62,15 +64,30 @@ pub fn shares(
         !matches!(share.access, Access::Link(_))
             || !folders.iter().any(|folder| share.path.starts_with(&folder.path))
     });
+    // In container images, it is often inside a folder that is shown.
+    let cargo = cargo_home(variables, home).canonicalize().unwrap_or_default();
+    if folders.iter().any(|folder| cargo.starts_with(&folder.path)) {
+        shares.extend(
+            ["credentials", "credentials.toml"]
+                .map(|name| cargo.join(name))
+                .into_iter()
+                .filter_map(hide),
+        );
+    }
     hide_private(Path::new("/etc"), &mut shares);
+    hide_private(Path::new("/usr/local/etc"), &mut shares);
     shares
+}
+
+fn cargo_home(variables: &Variables, home: &Path) -> PathBuf {
+    variables.get(OsStr::new("CARGO_HOME")).map_or(home.join(".cargo"), PathBuf::from)
 }
 
 fn toolchains(variables: &Variables, home: &Path, has_network: bool) -> Vec<PathBuf> {
     let variable = |name: &str| variables.get(OsStr::new(name));
     let mut paths: Vec<_> = IN_HOME.split_whitespace().map(|name| home.join(name)).collect();
     paths.extend(NAMED_BY.split_whitespace().filter_map(variable).map(PathBuf::from));
-    let cargo = variable("CARGO_HOME").map_or(home.join(".cargo"), PathBuf::from);
+    let cargo = cargo_home(variables, home);
     paths.push(cargo.join("bin"));
     // It says where packages come from, but may hold a login too.
     let settings = cargo.join("config.toml");
@@ -90,7 +107,10 @@ fn toolchains(variables: &Variables, home: &Path, has_network: bool) -> Vec<Path
         if let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) {
             let is_environment =
                 ["pyvenv.cfg", "conda-meta"].iter().any(|it| prefix.join(it).exists());
-            paths.extend(is_environment.then(|| prefix.to_owned()));
+            paths.extend(
+                (is_environment || prefix.parent() == Some("/opt".as_ref()))
+                    .then(|| prefix.to_owned()),
+            );
             paths.extend(["lib", "lib64", "libexec", "include"].map(|name| prefix.join(name)));
         }
         paths.push(folder);
@@ -98,11 +118,17 @@ fn toolchains(variables: &Variables, home: &Path, has_network: bool) -> Vec<Path
     paths
 }
 
-/// Hides what is not for everyone, such as `/etc/shadow`, which a command of root's would own.
+/// Hides secrets, and what is not for everyone, such as `/etc/shadow`, which root's command would own.
 fn hide_private(folder: &Path, shares: &mut Vec<Share>) {
     for path in entries(folder) {
         let Ok(metadata) = path.symlink_metadata() else { continue };
-        if metadata.permissions().mode() & 0o004 == 0 {
+        // The certificates that everyone trusts are `.pem` files too.
+        let is_certificate = path.extension().is_some_and(|it| it == "pem")
+            && path
+                .iter()
+                .any(|name| ["certs", "pki", "ca-certificates"].iter().any(|it| name == *it));
+        let is_secret = metadata.is_file() && has_secret_name(&path) && !is_certificate;
+        if is_secret || metadata.permissions().mode() & 0o004 == 0 {
             shares.extend(hide(path));
         } else if metadata.is_dir() {
             hide_private(&path, shares);

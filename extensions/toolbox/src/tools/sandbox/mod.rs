@@ -134,7 +134,8 @@ impl Sandbox {
         let scratch = scratch.for_root(self.toolbox.root.path());
         let prepare = move || {
             let (mut reserved, stand_ins) = (Reservations::default(), scratch::private_folder()?);
-            let guards = Guards::find(&this.toolbox, &this.granted, &scratch, &mut reserved)?;
+            let guards =
+                Guards::find(&this.toolbox, &this.granted, &this.machine, &scratch, &mut reserved)?;
             reserved.outlive_us()?;
             let mut options = this.options(&scratch, &guards, &folder)?;
             options.guard(&guards, stand_ins.path())?;
