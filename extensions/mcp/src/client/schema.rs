@@ -58,7 +58,7 @@ fn mend_schema(schema: &mut Value, root: &Value) -> bool {
                 let loosened = list.iter_mut().fold(false, |any, it| mend_schema(it, root) | any);
                 is_looser |= loosened;
                 // A branch that now takes more could match beside the right one.
-                !list.is_empty() && !(loosened && key == "oneOf")
+                !(list.is_empty() || (loosened && key == "oneOf"))
             }
             (key, Value::Object(map)) if MAPS.contains(&key) => {
                 map.values_mut().for_each(|inner| is_looser |= mend_schema(inner, root));

@@ -9,7 +9,10 @@ use crate::lock;
 
 const MOST_ITEMS: usize = 1000;
 
-pub struct Shelf<T>(Mutex<(u64, HashMap<String, (u64, T)>)>);
+/// Each item by its handle, with the count of uses of the shelf at its own last use.
+type Items<T> = HashMap<String, (u64, T)>;
+
+pub struct Shelf<T>(Mutex<(u64, Items<T>)>);
 
 impl<T> Default for Shelf<T> {
     fn default() -> Self {

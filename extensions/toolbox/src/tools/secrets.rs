@@ -25,8 +25,10 @@ static SECRETS: LazyLock<GlobSet> = LazyLock::new(|| {
     ])
 });
 
-static TEMPLATES: LazyLock<GlobSet> =
-    LazyLock::new(|| at_any_depth(&["{.env,.env.*}.{example,sample,template}"]));
+/// Templates, and the public certificates that Python's packages bring.
+static HARMLESS: LazyLock<GlobSet> = LazyLock::new(|| {
+    at_any_depth(&["{.env,.env.*}.{example,sample,template}", "certifi/cacert.pem"])
+});
 
 fn at_any_depth(patterns: &[&str]) -> GlobSet {
     let glob = |end| GlobBuilder::new(&format!("**/{end}")).literal_separator(true).build();
@@ -36,7 +38,7 @@ fn at_any_depth(patterns: &[&str]) -> GlobSet {
 
 pub fn has_secret_name(path: &Path) -> bool {
     let path = fold_case(path.components().collect());
-    SECRETS.is_match(&path) && !TEMPLATES.is_match(&path)
+    SECRETS.is_match(&path) && !HARMLESS.is_match(&path)
 }
 
 impl Toolbox {

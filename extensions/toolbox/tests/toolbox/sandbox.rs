@@ -116,6 +116,8 @@ async fn it_uses_git_but_cannot_choose_what_git_runs() {
             "echo ../mine >.git/commondir",
             "mv .git other",
             "git config --get x.token",
+            "mv .git/HEAD head; false",
+            "echo >>.git/config",
         ])
         .await;
     assert_eq!(project.get(".git/config"), settings);

@@ -64,6 +64,7 @@ async fn templates_and_names_that_only_look_alike_are_open() {
         ".env.local.template",
         ".env/lib/site.py",
         "id_rsa.pub",
+        "venv/certifi/cacert.pem",
         "src/env.rs",
         "src/key.rs",
         ".cargo/config.toml",

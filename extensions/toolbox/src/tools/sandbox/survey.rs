@@ -38,8 +38,11 @@ impl Survey {
             // A command may have closed it, to open it again once it has been passed over.
             Err(_) => return self.hide(folder),
         };
-        let is_repository = entries.iter().any(|(path, _)| path.ends_with("HEAD"))
-            && folder.iter().any(|name| name == ".git");
+        // A command may have moved `HEAD` aside, but not the others.
+        let is_sign =
+            |path: &Path| ["HEAD", "config", "commondir"].iter().any(|it| path.ends_with(it));
+        let is_repository = folder.iter().any(|name| name == ".git")
+            && entries.iter().any(|(path, kind)| is_sign(path) && !kind.is_dir());
         if is_repository {
             self.repositories.insert(folder.to_owned());
         }
