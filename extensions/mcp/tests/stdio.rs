@@ -1,8 +1,8 @@
 //! Our client and our server over standard input and output. The program runs itself as the server.
 
 use amphi_core::testing::ScriptedModel;
-use amphi_core::{Agent, ErrorKind, ToolCall, tool, tools};
-use amphi_mcp::{Client, Server};
+use amphi_core::{Agent, ErrorKind, ToolCall, ToolContext, tool, tools};
+use amphi_mcp::{Client, Connection, Server};
 use serde_json::json;
 
 const NAME: &str = "a_child_process_serves_tools_and_is_started_again";
@@ -20,12 +20,37 @@ fn die() {
     std::process::exit(3)
 }
 
+/// Ask the client's user.
+#[tool]
+async fn ask(cx: &ToolContext) -> amphi_core::Result<String> {
+    cx.ask("Well?").await
+}
+
+/// Nothing on stdio says which call a question belongs to, so with two runs nobody is asked.
+async fn a_question_goes_to_no_other_runs_person(server: &Connection) -> amphi_core::Result<()> {
+    let (asked, mut questions) = tokio::sync::mpsc::unbounded_channel();
+    let person = Agent::new(ScriptedModel::default()).tools(server).human_channel(move |_| {
+        let (reply, answer) = tokio::sync::oneshot::channel();
+        asked.send(reply).unwrap();
+        async { Ok(answer.await.unwrap()) }
+    });
+    let ask = || person.call(ToolCall::new("ask", json!({})));
+    let meanwhile = async {
+        let reply = questions.recv().await.unwrap();
+        let second = ask().await.unwrap_err();
+        assert!(second.message().contains("gave no answer"), "{second:?}");
+        reply.send("Fine.".to_owned()).unwrap();
+    };
+    assert_eq!(tokio::join!(ask(), meanwhile).0?.output, "Fine.".into());
+    Ok(())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> amphi_core::Result<()> {
     let has = |flag| std::env::args().any(|argument| argument == flag);
     if has("--serve") {
         assert!(!std::path::Path::new("broken").exists(), "out of order");
-        Server::new(tools![variable, die]).stdio().await?;
+        Server::new(tools![variable, die, ask]).stdio().await?;
         return Ok(std::fs::write("left-in-peace", "")?);
     }
     // What test runners ask of a harness.
@@ -45,6 +70,7 @@ async fn main() -> amphi_core::Result<()> {
     assert!(folder.path().join("left-in-peace").exists());
 
     let server = client.connect().await?;
+    a_question_goes_to_no_other_runs_person(&server).await?;
     let agent = Agent::new(ScriptedModel::default()).tools(&server);
     let read = |name| agent.call(ToolCall::new("variable", json!({"name": name})));
     assert_eq!(read("SERVER_KEY").await?.output.to_string(), "very-secret");

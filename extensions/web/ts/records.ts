@@ -123,6 +123,7 @@ export interface Events {
   approval_resolved: { id: string; decision: Decision };
   human_asked: { channel: string; prompt: string };
   human_answered: { result: Fallible<string> };
+  signal_received: { name: string; result: Fallible<Json> };
   message_received: { message: Message };
   hook_completed: { extension: string; hook: string };
   hook_failed: { extension: string; hook: string; error: ErrorRecord };

@@ -56,6 +56,13 @@ async fn test_tool_with_progress(cx: &ToolContext) {
     }
 }
 
+/// Answer after a moment.
+#[tool]
+async fn test_reconnection() -> &'static str {
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    "Reconnection test completed successfully"
+}
+
 /// A tool that shows a form with these fields.
 fn asking(name: &str, fields: Value) -> Tool {
     let fill_in = move |arguments: Value, cx: ToolContext| {
@@ -158,6 +165,7 @@ async fn our_server_passes_the_conformance_scenarios() {
         test_multiple_content_types,
         test_error_handling,
         test_tool_with_progress,
+        test_reconnection,
     ];
     // The suite has no way to send a token.
     let server = with_library(Server::new(tools.with(modern.unwrap()).with(forms())));
@@ -191,6 +199,7 @@ async fn our_server_passes_the_conformance_scenarios() {
         "prompts-get-with-args",
         "prompts-get-embedded-resource",
         "prompts-get-with-image",
+        "server-sse-polling",
     ] {
         passes(&["server", "--url", server.url()], scenario).await;
     }

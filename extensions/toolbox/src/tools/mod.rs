@@ -36,6 +36,7 @@ pub struct Toolbox {
     allowed_secrets: Vec<PathBuf>,
     environment: Environment,
     /// What a confined shell gets beside the root, and whether it may write there.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     granted: Vec<(PathBuf, bool)>,
     has_network: bool,
 }
