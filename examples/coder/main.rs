@@ -3,7 +3,7 @@
 //! anywhere, and asks before each command.
 //!
 //! ```sh
-//! AMPHI_MODEL=anthropic:claude-sonnet-4-5 cargo run --example coder --features toolbox -- "Fix the failing test"
+//! AMPHI_MODEL=anthropic:claude-sonnet-5-5 cargo run --example coder --features toolbox -- "Fix the failing test"
 //! ```
 
 use std::io::Write;
