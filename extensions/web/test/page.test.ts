@@ -131,7 +131,10 @@ test("a silent server, a retry and a refused key each get a word", async (t) => 
   assert.match(await page.innerText("#timeline"), /retry\s*in 2\d{4} ms/);
   await page.clock.fastForward(30_000);
   await reach(page, "failed");
-  assert.match(await page.innerText(".failure"), /refused the key \(401/);
+  assert.match(
+    await page.innerText(".failure"),
+    /refused the key \(401.*the key is missing or wrong/,
+  );
   assert.equal(asked.length, 3);
 });
 

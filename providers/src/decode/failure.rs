@@ -133,6 +133,9 @@ fn classify(status: Option<u16>, body: &[u8]) -> Error {
     let said = [&error["message"], &error["error"], &error["detail"], error];
     let mut message = match said.into_iter().find_map(Value::as_str) {
         Some(said) if !said.is_empty() => said.to_owned(),
+        _ if status == Some(401) && body.trim_ascii().is_empty() => {
+            "the key is missing or wrong".into()
+        }
         _ => excerpt(body),
     };
     // OpenRouter's own message says only that another provider failed.
