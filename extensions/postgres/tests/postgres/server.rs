@@ -6,13 +6,11 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Duration;
 
 use amphi_postgres::Store;
 use tempfile::TempDir;
 use tokio_postgres::{Client, NoTls};
 
-pub const LONG: Duration = Duration::from_secs(60);
 const NOBODY: u32 = 65534;
 
 pub struct Server {
@@ -57,7 +55,7 @@ impl Server {
     fn command(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap());
-        command.args(words).current_dir(&self.folder);
+        command.args(words).current_dir(&self.folder).env("HOME", self.folder.path());
         if self.is_root {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -108,13 +106,4 @@ impl Drop for Server {
 
 pub fn url_at(port: u16) -> String {
     format!("postgres://postgres@127.0.0.1:{port}/postgres")
-}
-
-pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    let waiting = async {
-        while !holds().await {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-    };
-    tokio::time::timeout(LONG, waiting).await.unwrap_or_else(|_| panic!("never: {what}"));
 }
