@@ -77,6 +77,7 @@ mod manual {
         tools: "../docs/tools.md",
         runs: "../docs/runs.md",
         agents: "../docs/agents.md",
+        workflows: "../docs/workflows.md",
         hooks: "../docs/hooks.md",
         approvals: "../docs/approvals.md",
         sessions: "../docs/sessions.md",
@@ -95,6 +96,8 @@ mod manual {
         delegation: "../docs/delegation.md",
         #[cfg(feature = "sqlite")]
         durability: "../docs/durability.md",
+        #[cfg(feature = "sqlite")]
+        workers: "../docs/workers.md",
         #[cfg(feature = "restate")]
         restate: "../docs/restate.md",
         #[cfg(feature = "trace")]

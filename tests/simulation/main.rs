@@ -32,10 +32,19 @@ fn shrink(case: Case, finding: String) -> (Case, String) {
 
 #[test]
 fn the_invariants_hold_whatever_happens() {
+    explore(Case::generate);
+}
+
+#[test]
+fn they_hold_with_branches_signals_deadlines_and_retries() {
+    explore(Case::generate_wide);
+}
+
+fn explore(generate: fn(u64) -> Case) {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let first_failure = |offset| {
         let mut own = seeds().skip(offset).step_by(threads);
-        own.find_map(|seed| Some((seed, driver::run(&Case::generate(seed)).err()?)))
+        own.find_map(|seed| Some((seed, driver::run(&generate(seed)).err()?)))
     };
     let failure = std::thread::scope(|scope| {
         let workers: Vec<_> =
@@ -43,16 +52,17 @@ fn the_invariants_hold_whatever_happens() {
         workers.into_iter().filter_map(|worker| worker.join().unwrap()).min()
     });
     if let Some((seed, finding)) = failure {
-        let (case, finding) = shrink(Case::generate(seed), finding);
+        let (case, finding) = shrink(generate(seed), finding);
         panic!("seed {seed} fails. At its smallest:\n{case:?}\n{finding}");
     }
 }
 
-/// These once failed, and lie beyond the usual range. A change to `Case::generate` renumbers them.
+/// These once failed, and lie beyond the usual range. A change to the generator renumbers them.
 #[test]
 fn rare_cases_hold_too() {
-    for seed in [7678, 8894, 24_484, 31_205, 31_524, 60_167, 912_723] {
-        if let Err(finding) = driver::run(&Case::generate(seed)) {
+    let plain = [7678, 8894, 24_484, 31_205, 31_524, 60_167, 912_723].map(Case::generate);
+    for case @ Case { seed, .. } in plain.iter().chain(&[5514].map(Case::generate_wide)) {
+        if let Err(finding) = driver::run(case) {
             panic!("seed {seed} fails:\n{finding}");
         }
     }

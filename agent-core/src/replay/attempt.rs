@@ -63,22 +63,29 @@ impl Attempt {
         data: Option<DataCopy>,
     ) -> Result<()> {
         self.write_abandoned(|owner| owner != path && path.is_within(owner)).await?;
-        for outer in path.ancestors() {
-            let unwritten = |step: &mut Active| (!step.is_written).then(|| step.signature.clone());
-            if let Some(signature) = self.active(&outer, unwritten).flatten() {
-                self.write(&outer, signature, Stage::Entered, None).await?;
-            }
-        }
+        self.write_outer(path).await?;
         match self.active(path, |step| step.signature.clone()) {
             Some(signature) => self.write(path, signature, stage, data).await,
             None => Ok(()),
         }
     }
 
+    /// Writes the steps around `path` that the journal does not know yet.
+    async fn write_outer(&self, path: &StepPath) -> Result<()> {
+        for outer in path.ancestors() {
+            let unwritten = |step: &mut Active| (!step.is_written).then(|| step.signature.clone());
+            if let Some(signature) = self.active(&outer, unwritten).flatten() {
+                self.write(&outer, signature, Stage::Entered, None).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn write_abandoned(&self, goes_on: impl Fn(&StepPath) -> bool) -> Result<()> {
         let next =
             || lock(&self.steps).abandoned.iter().find(|(.., owner)| goes_on(owner)).cloned();
         while let Some((path, signature, _)) = next() {
+            self.write_outer(&path).await?;
             self.write(&path, signature, Stage::Abandoned, None).await?;
             let steps = &mut *lock(&self.steps);
             steps.abandoned.retain(|(other, ..)| *other != path);
@@ -105,10 +112,15 @@ impl Attempt {
     /// A failure that later steps have built on must replay. Those that ended the run need not,
     /// or an outage would fail every resume.
     async fn withdraw_failures(&self) -> Result<()> {
-        if self.unreached.find_skipped(|_| None).is_some() {
-            return Ok(());
-        }
-        let last = lock(&self.steps).take_last_failures();
+        let last = {
+            let steps = &mut *lock(&self.steps);
+            let mut last = steps.take_last_failures();
+            // What this attempt did not come to may have built on one, unless it is in another branch.
+            last.retain(|(path, _)| {
+                self.unreached.find_skipped(|other| steps.excuse(path, other)).is_none()
+            });
+            last
+        };
         for (path, signature) in last.into_iter().rev() {
             self.write(&path, signature, Stage::Withdrawn, None).await?;
         }
