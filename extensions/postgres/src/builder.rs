@@ -127,7 +127,7 @@ impl Builder {
         tasks.spawn(leases.clone().keep(db.clone(), watchers.clone(), self.poll_every));
         tasks.spawn(listener::poll(watchers.clone(), self.poll_every));
         if let Some(address) = listen_at.or(address) {
-            tasks.spawn(listener::listen(address, db.clone(), watchers.clone(), leases.clone()));
+            tasks.spawn(listener::listen(address, self.schema, watchers.clone(), leases.clone()));
         }
         let session_queue = Default::default();
         Ok(Store(Arc::new(Shared { db, writer, leases, watchers, session_queue, _tasks: tasks })))

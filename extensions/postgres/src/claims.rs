@@ -23,24 +23,28 @@ INSERT INTO {schema}.runs (id, claim, version, lease_ms, started_ms, updated_ms)
 VALUES ($1, $2, $2, {now} + $3, {now}, {now})
 ON CONFLICT (id) DO UPDATE SET claim = $2, version = gen_random_uuid(), lease_ms = excluded.lease_ms,
     written = 0, has_input = false
-WHERE EXISTS (SELECT FROM (SELECT runs.lease_ms) AS held WHERE lease_ms IS NULL OR {lapsed})";
+WHERE runs.claim IS NULL OR runs.lease_ms <= {cutoff}";
 
 /// A run is due at its time if it is free, and otherwise when its lease lapses. This store does
 /// not take over from itself, since it is alive.
+///
+/// A value in a subquery is hidden from the planner. It then walks the index in order, where it
+/// might sort a whole backlog, and does not plan again for each call.
 const CLAIM_DUE: &str = "
 WITH due AS (
-    SELECT found.* FROM unnest($1::text[]) AS wanted, LATERAL (
+    SELECT found.* FROM unnest((SELECT $1::text[])) AS wanted, LATERAL (
         SELECT key, coalesce(lease_ms, due_ms) AS since FROM {schema}.runs
         WHERE left(agent, 200) = left(wanted, 200) AND agent = wanted AND id <> ALL($2)
-            AND coalesce(lease_ms, due_ms) <= {now} AND (claim IS NULL OR {lapsed} AND claim <> ALL($5))
-        ORDER BY coalesce(lease_ms, due_ms) LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED
-    ) AS found ORDER BY since, key LIMIT $3
+            AND coalesce(lease_ms, due_ms) <= {now}
+            AND (claim IS NULL OR lease_ms <= {cutoff} AND claim <> ALL($5))
+        ORDER BY coalesce(lease_ms, due_ms) LIMIT (SELECT $3::bigint) FOR NO KEY UPDATE SKIP LOCKED
+    ) AS found ORDER BY since, key LIMIT (SELECT $3::bigint)
 ), taken AS (
     UPDATE {schema}.runs SET claim = gen_random_uuid(), version = gen_random_uuid(),
         lease_ms = {now} + $4, written = 0, has_input = false
     WHERE key = ANY(ARRAY(SELECT key FROM due)) RETURNING *
 ), next AS (
-    SELECT min(at) - {now} AS next_ms FROM unnest($1::text[]) AS wanted, LATERAL (
+    SELECT min(at) - {now} AS next_ms FROM unnest((SELECT $1::text[])) AS wanted, LATERAL (
         SELECT coalesce(lease_ms, due_ms) AS at FROM {schema}.runs
         WHERE left(agent, 200) = left(wanted, 200) AND agent = wanted AND id <> ALL($2)
             AND coalesce(lease_ms, due_ms) IS NOT NULL AND claim IS NULL AND key NOT IN (SELECT key FROM due)

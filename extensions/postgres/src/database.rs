@@ -11,16 +11,10 @@ use tokio::time::{Instant, sleep};
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, ToSql};
 
+use crate::statements::{Statements, expand};
+
 /// How long a statement is tried again while the server is away.
 const PATIENCE: Duration = Duration::from_secs(30);
-
-/// What statements may hold in braces, beside `{schema}`.
-const SHORTHANDS: [(&str, &str); 3] = [
-    ("{hash of $1}", "sha256(convert_to($1, 'UTF8'))"),
-    // After a restart, the owners get a moment to renew the leases that ran out meanwhile.
-    ("{lapsed}", "(lease_ms <= {now} AND now() > pg_postmaster_start_time() + interval '2 s')"),
-    ("{now}", "floor(date_part('epoch', now()) * 1000)::bigint"),
-];
 
 pub type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -28,6 +22,7 @@ pub type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 pub struct Database {
     pool: Pool,
     schema: Arc<str>,
+    statements: Arc<Statements>,
     runtime: Handle,
 }
 
@@ -42,18 +37,11 @@ pub struct Fault {
 
 impl Database {
     pub fn new(pool: Pool, schema: &str) -> Self {
-        Self { pool, schema: schema.into(), runtime: Handle::current() }
+        Self { pool, schema: schema.into(), statements: Arc::default(), runtime: Handle::current() }
     }
 
     pub fn schema(&self) -> &str {
         &self.schema
-    }
-
-    /// The statement as the server takes it. The schema's name goes in last, so it stays as it is.
-    pub fn expand(&self, sql: &str) -> String {
-        let sql =
-            SHORTHANDS.iter().fold(sql.to_owned(), |sql, (short, long)| sql.replace(short, long));
-        sql.replace("{schema}", &format!("\"{}\"", self.schema.replace('"', "\"\"")))
     }
 
     /// For a statement that does no harm if it runs twice.
@@ -87,10 +75,12 @@ impl Database {
     /// One try.
     pub async fn attempt(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
         let client = self.pool.get().await?;
-        let rows = match client.prepare_cached(&self.expand(sql)).await {
-            Ok(statement) => client.query(&statement, values).await.map_err(Fault::from),
-            Err(why) => Err(Fault { is_in_doubt: false, ..why.into() }),
-        };
+        let rows =
+            match client.prepare_cached(&self.statements.text(sql, &self.schema, &self.pool)).await
+            {
+                Ok(statement) => client.query(&statement, values).await.map_err(Fault::from),
+                Err(why) => Err(Fault { is_in_doubt: false, ..why.into() }),
+            };
         if rows.as_ref().is_err_and(|fault| fault.may_pass) {
             // After a failover, it may lead to a server that only reads.
             drop(Object::take(client));
@@ -100,7 +90,7 @@ impl Database {
 
     /// Several statements in one message, which the server runs as one transaction.
     pub async fn script(&self, sql: &str) -> Result<(), Fault> {
-        Ok(self.pool.get().await?.batch_execute(&self.expand(sql)).await?)
+        Ok(self.pool.get().await?.batch_execute(&expand(sql, &self.schema)).await?)
     }
 
     /// Begins `work` at once, and finishes it even if the future is dropped.

@@ -29,6 +29,7 @@ mod runs;
 mod schema;
 mod session_locks;
 mod sessions;
+mod statements;
 mod text;
 #[cfg(feature = "rustls")]
 mod tls;

@@ -10,8 +10,8 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::AsyncMessage;
 
 use crate::address::Address;
-use crate::database::Database;
 use crate::leases::Leases;
+use crate::statements::expand;
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 const CONNECT_WITHIN: Duration = Duration::from_secs(60);
@@ -24,13 +24,13 @@ pub async fn poll(watchers: Watchers, period: Duration) {
     }
 }
 
-pub async fn listen(address: Address, db: Database, watchers: Watchers, leases: Arc<Leases>) {
+pub async fn listen(address: Address, schema: String, watchers: Watchers, leases: Arc<Leases>) {
     let changed = |run| {
         watchers.changed(run);
         leases.ask_news(run);
     };
     loop {
-        listen_until_cut_off(&address, &db.expand("LISTEN {schema}"), &changed).await;
+        listen_until_cut_off(&address, &expand("LISTEN {schema}", &schema), &changed).await;
         sleep(RECONNECT_AFTER).await;
     }
 }

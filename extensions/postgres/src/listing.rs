@@ -16,7 +16,7 @@ const WAITS: &str = "SELECT entry FROM {schema}.steps WHERE run = key AND wait I
 pub async fn list(db: &Database, filter: &RunFilter) -> Result<Vec<RunInfo>> {
     let (conditions, texts) = conditions(filter);
     let sql = format!(
-        "SELECT {COLUMNS}, started_ms, updated_ms, claim IS NOT NULL AND NOT {{lapsed}} AS has_owner,
+        "SELECT {COLUMNS}, started_ms, updated_ms, (lease_ms > {{cutoff}}) IS TRUE AS has_owner,
              (SELECT entry FROM {{schema}}.steps WHERE run = key AND path = '[]') AS start,
              ARRAY({WAITS}) AS waits
          FROM {{schema}}.runs WHERE key > $1 AND agent IS NOT NULL{conditions} ORDER BY key LIMIT $2"

@@ -98,7 +98,7 @@ impl Store {
         let sql = format!(
             "WITH deleted AS (
                  DELETE FROM {{schema}}.runs WHERE key = ANY(ARRAY(
-                     SELECT key FROM {{schema}}.runs WHERE {condition} AND (claim IS NULL OR {{lapsed}})
+                     SELECT key FROM {{schema}}.runs WHERE {condition} AND (claim IS NULL OR lease_ms <= {{cutoff}})
                      LIMIT 1000 FOR UPDATE
                  )) RETURNING key
              )

@@ -17,10 +17,10 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 const LOCK: &str = "
 INSERT INTO {schema}.session_locks AS held (hash, claim, lease_ms)
 SELECT {hash of $1}, $2, {now} + $3 WHERE NOT EXISTS (
-    SELECT FROM {schema}.session_locks WHERE hash = {hash of $1} AND claim <> $2 AND NOT {lapsed}
+    SELECT FROM {schema}.session_locks WHERE hash = {hash of $1} AND claim <> $2 AND lease_ms > {cutoff}
 )
 ON CONFLICT (hash) DO UPDATE SET claim = $2, lease_ms = excluded.lease_ms
-WHERE held.claim = $2 OR EXISTS (SELECT FROM (SELECT held.lease_ms) AS lease WHERE {lapsed})
+WHERE held.claim = $2 OR held.lease_ms <= {cutoff}
 RETURNING claim";
 
 const UNLOCK: &str = "DELETE FROM {schema}.session_locks WHERE claim = $1";

@@ -26,9 +26,10 @@ CREATE TABLE {schema}.runs (
 CREATE INDEX due_runs ON {schema}.runs (left(agent, 200), coalesce(lease_ms, due_ms))
     WHERE coalesce(lease_ms, due_ms) IS NOT NULL;
 CREATE INDEX owned_runs ON {schema}.runs (claim) WHERE claim IS NOT NULL;
-CREATE INDEX runs_by_status ON {schema}.runs (status, key);
--- Another length than above, so that no search for due runs can choose to read all of an agent's.
-CREATE INDEX runs_by_agent ON {schema}.runs (left(agent, 199), key);
+-- For listings. Their conditions and the other length keep the planner from taking one of these to
+-- find a key or a due run, as it would while the table is small.
+CREATE INDEX runs_by_status ON {schema}.runs (status, key) WHERE agent IS NOT NULL;
+CREATE INDEX runs_by_agent ON {schema}.runs (left(agent, 199), key) WHERE agent IS NOT NULL;
 CREATE INDEX runs_by_session ON {schema}.runs (left(session, 199), key) WHERE session IS NOT NULL;
 CREATE INDEX runs_by_tenant ON {schema}.runs (left(tenant, 199), key) WHERE tenant IS NOT NULL;
 
