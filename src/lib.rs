@@ -98,6 +98,8 @@ mod manual {
         durability: "../docs/durability.md",
         #[cfg(feature = "sqlite")]
         workers: "../docs/workers.md",
+        #[cfg(feature = "postgres")]
+        postgres: "../docs/postgres.md",
         #[cfg(feature = "restate")]
         restate: "../docs/restate.md",
         #[cfg(feature = "trace")]

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use crate::address::{Address, misconfigured};
 use crate::database::Database;
 use crate::leases::Leases;
+use crate::notifier::Notifier;
 use crate::writer::Writer;
 use crate::{Shared, Store, listener, schema};
 
@@ -124,13 +125,22 @@ impl Builder {
         let (watchers, mut tasks) = (Watchers::default(), JoinSet::new());
         let leases = Arc::new(Leases::new(self.lease));
         let writer = Writer::start(db.clone(), &mut tasks);
+        let notifier = Notifier::start(db.clone(), &mut tasks);
         tasks.spawn(leases.clone().keep(db.clone(), watchers.clone(), self.poll_every));
         tasks.spawn(listener::poll(watchers.clone(), self.poll_every));
         if let Some(address) = listen_at.or(address) {
             tasks.spawn(listener::listen(address, self.schema, watchers.clone(), leases.clone()));
         }
         let session_queue = Default::default();
-        Ok(Store(Arc::new(Shared { db, writer, leases, watchers, session_queue, _tasks: tasks })))
+        Ok(Store(Arc::new(Shared {
+            db,
+            writer,
+            notifier,
+            leases,
+            watchers,
+            session_queue,
+            _tasks: tasks,
+        })))
     }
 
     fn verify(&self, pool: &Pool) -> Result<()> {

@@ -24,6 +24,7 @@ mod hold;
 mod leases;
 mod listener;
 mod listing;
+mod notifier;
 mod row;
 mod runs;
 mod schema;
@@ -49,6 +50,7 @@ pub use crate::builder::Builder;
 use crate::database::Database;
 pub use crate::hold::Hold;
 use crate::leases::Leases;
+use crate::notifier::Notifier;
 use crate::writer::Writer;
 
 /// One schema of runs, sessions and documents. It is a whole [`Store`](amphi_store::Store), and any
@@ -61,6 +63,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     db: Database,
     writer: Writer,
+    notifier: Notifier,
     leases: Arc<Leases>,
     watchers: Watchers,
     /// This store's own runs wait for a session here, in order and without polling.

@@ -31,7 +31,7 @@ UPDATE {schema}.runs SET version = $3, status = $4, detail = $5, due_ms = $6, ha
     cancel = $8, failures = $9, progress = $15, updated_ms = coalesce($11, updated_ms),
     claim = CASE WHEN NOT $10 THEN claim END, lease_ms = CASE WHEN NOT $10 THEN lease_ms END
 WHERE key = (SELECT key FROM current) AND ($14 IS NULL OR EXISTS (SELECT FROM answered))
-RETURNING pg_notify($16, id)::text";
+RETURNING key";
 
 pub struct Row {
     pub key: i64,
@@ -142,7 +142,6 @@ impl Store {
             &step.map(|(_, entry)| serde_json::to_string(entry)).transpose()?,
             &replaced,
             &signed(*progress),
-            &db.schema(),
         ];
         // The statement may have run twice, and done its work the first time.
         let is_saved = !db.query(SAVE, values).await?.is_empty()
@@ -151,9 +150,15 @@ impl Store {
             if !matches!(with, With::Release) {
                 self.0.leases.ask_news(Some(row.id));
             }
-            self.0.watchers.changed(Some(row.id));
+            self.announce(Some(row.id)).await;
         }
         Ok(is_saved)
+    }
+
+    /// Tells every process that this run has changed, or with `None` that any may have.
+    pub(crate) async fn announce(&self, run: Option<RunId>) {
+        self.0.watchers.changed(run);
+        self.0.notifier.notify(run).await;
     }
 }
 

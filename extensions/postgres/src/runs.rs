@@ -9,7 +9,7 @@ use tokio_postgres::types::ToSql;
 
 use crate::database::column;
 use crate::hold::{Hold, interrupt};
-use crate::row::{self, COLUMNS, Row, With, signed, unsigned};
+use crate::row::{self, COLUMNS, Row, With, signed};
 use crate::text::escape;
 use crate::{Store, listing};
 
@@ -73,11 +73,12 @@ impl amphi_store::Store for Store {
     }
 
     async fn remove_run(&self, run: RunId) -> Result<bool> {
-        Ok(self.delete("id = $2", &run.to_string()).await? > 0)
+        Ok(self.delete("id = $1", &run.to_string()).await? > 0)
     }
 
     async fn prune_runs(&self, age: Duration) -> Result<usize> {
-        let old = "status IN ('done', 'failed', 'cancelled') AND updated_ms <= {now} - $2";
+        // A run has no agent if its process died before it stored the start.
+        let old = "(status IN ('done', 'failed', 'cancelled') OR agent IS NULL) AND updated_ms <= {now} - $1";
         let (age, mut count) = (signed(age.as_millis()), 0);
         loop {
             match self.delete(old, &age).await? {
@@ -96,16 +97,13 @@ impl Store {
     /// Deletes runs that have no owner, and few enough that no transaction is long.
     async fn delete(&self, condition: &str, value: &(dyn ToSql + Sync)) -> Result<usize> {
         let sql = format!(
-            "WITH deleted AS (
-                 DELETE FROM {{schema}}.runs WHERE key = ANY(ARRAY(
-                     SELECT key FROM {{schema}}.runs WHERE {condition} AND (claim IS NULL OR lease_ms <= {{cutoff}})
-                     LIMIT 1000 FOR UPDATE
-                 )) RETURNING key
-             )
-             SELECT count(*), pg_notify($1, '')::text FROM deleted"
+            "DELETE FROM {{schema}}.runs WHERE key = ANY(ARRAY(
+                 SELECT key FROM {{schema}}.runs
+                 WHERE {condition} AND (claim IS NULL OR lease_ms <= {{cutoff}}) LIMIT 1000 FOR UPDATE
+             )) RETURNING key"
         );
-        let counted = self.0.db.query_once(&sql, &[&self.schema(), value]).await?;
-        self.0.watchers.changed(None);
-        counted.iter().map(|row| Ok(unsigned(row, "count")? as usize)).sum()
+        let count = self.0.db.query_once(&sql, &[value]).await?.len();
+        self.announce(None).await;
+        Ok(count)
     }
 }
