@@ -31,6 +31,7 @@ mod schemas;
 mod session_safety;
 mod sessions;
 mod signals;
+mod slips;
 mod steering;
 mod stopping;
 mod suspension;
