@@ -90,8 +90,9 @@ impl Builder {
     /// As [`Store::connect`], or if a setting makes no sense.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Store> {
         let address = self.address(url.as_ref())?;
+        let Address { config, tls } = address.clone();
         let pool =
-            Pool::builder(Manager::new(address.config.clone(), address.tls.clone()))
+            Pool::builder(Manager::new(config, tls))
                 .max_size(self.pool_size)
                 .runtime(Runtime::Tokio1)
                 // `connect_timeout` ends with the TCP handshake, and a server can fall silent after that.

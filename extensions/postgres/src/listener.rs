@@ -30,13 +30,13 @@ pub async fn listen(address: Address, schema: String, watchers: Watchers, leases
         leases.ask_news(run);
     };
     loop {
-        listen_until_cut_off(&address, &expand("LISTEN {schema}", &schema), &changed).await;
+        listen_until_cut_off(address.clone(), &expand("LISTEN {schema}", &schema), &changed).await;
         sleep(RECONNECT_AFTER).await;
     }
 }
 
-async fn listen_until_cut_off(address: &Address, sql: &str, changed: &impl Fn(Option<RunId>)) {
-    let connecting = timeout(CONNECT_WITHIN, address.config.connect(address.tls.clone()));
+async fn listen_until_cut_off(address: Address, sql: &str, changed: &impl Fn(Option<RunId>)) {
+    let connecting = timeout(CONNECT_WITHIN, address.config.connect(address.tls));
     let Ok(Ok((client, mut connection))) = connecting.await else { return };
     let subscribe = async {
         client.batch_execute(sql).await?;

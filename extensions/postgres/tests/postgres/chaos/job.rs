@@ -38,7 +38,7 @@ impl Job {
         let keys = PARTS.map(|part| format!("{number}{part}"));
         let mut paid = flow.map(keys, 2, async |flow, key| flow.act(JobPay { key }).await).await?;
         // The longer sleep suspends the run.
-        flow.sleep(Duration::from_millis(if number % 3 == 0 { 5500 } else { 20 })).await?;
+        flow.sleep(Duration::from_millis(if number.is_multiple_of(3) { 5500 } else { 20 })).await?;
         let last: String = flow.signal("last").await?;
         paid.push(flow.act(JobPay { key: format!("{number}{last}") }).await?);
         Ok(paid)
