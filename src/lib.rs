@@ -30,6 +30,9 @@ pub use amphi_providers::*;
 #[cfg(feature = "bounds")]
 #[doc(inline)]
 pub use amphi_bounds as bounds;
+#[cfg(feature = "eval")]
+#[doc(inline)]
+pub use amphi_eval as eval;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use amphi_mcp as mcp;
@@ -86,6 +89,8 @@ mod manual {
         replay: "../docs/replay.md",
         #[cfg(feature = "bounds")]
         bounds: "../docs/bounds.md",
+        #[cfg(feature = "eval")]
+        evaluation: "../docs/evaluation.md",
         #[cfg(feature = "recipes")]
         recipes: "../docs/recipes.md",
         #[cfg(feature = "toolbox")]
