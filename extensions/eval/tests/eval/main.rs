@@ -1,1 +1,11 @@
-fn main() {}
+//! Evaluations of scripted agents.
+
+mod agents;
+mod cases;
+mod common;
+mod gates;
+mod reports;
+mod resumes;
+mod running;
+mod scorers;
+mod statistics;
