@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::call::ExpectedCall;
 use crate::files::{self, at};
 use crate::invalid;
+use crate::text::brief;
 
 /// An input for the agent, and what should come of it. `O` is the agent's output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,7 +150,7 @@ fn expected_call(step: &Step) -> ExpectedCall {
 
 fn typed<T: DeserializeOwned>(field: &str, value: Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let why = crate::terminal::brief(&error.to_string(), 400);
+        let why = brief(&error.to_string(), 400);
         invalid(format!("`{field}` does not fit the agent's type: {why}"))
     })
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::invalid;
 use crate::report::{CaseResult, Report};
 use crate::stats::{Estimate, mean_change, p_value};
-use crate::terminal::some_of;
+use crate::text::some_of;
 
 /// A difference with a smaller p-value is more than noise.
 pub(crate) const SIGNIFICANCE: f64 = 0.05;

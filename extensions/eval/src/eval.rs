@@ -27,7 +27,6 @@ use crate::terminal::Bar;
 use crate::trial::Spend;
 
 /// Cases, scorers and limits, on which to run any agent with output `O`. Clone it to try two.
-#[derive(Clone)]
 #[must_use = "an evaluation does nothing until it is run"]
 pub struct Eval<I = String, O = String> {
     name: String,
@@ -243,6 +242,22 @@ where
 fn sole_prompt_hash(report: &Report) -> Option<u64> {
     let mut hashes = report.trials().filter_map(|trial| trial.prompt_hash);
     hashes.next().filter(|&first| hashes.all(|hash| hash == first))
+}
+
+// A derive would ask for `I: Clone` and `O: Clone`.
+impl<I, O> Clone for Eval<I, O> {
+    fn clone(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            cases: self.cases.clone(),
+            scorers: self.scorers.clone(),
+            limits: self.limits.clone(),
+            dir: self.dir.clone(),
+            version: self.version.clone(),
+            cancel: self.cancel.clone(),
+            ..*self
+        }
+    }
 }
 
 impl<I, O> std::fmt::Debug for Eval<I, O> {

@@ -7,6 +7,7 @@ use amphi_core::{Error, Result};
 use serde::de::DeserializeOwned;
 
 use crate::invalid;
+use crate::text::brief;
 
 pub(crate) fn at<E: Into<Error>>(path: &Path) -> impl Fn(E) -> Error {
     move |error| error.into().with_context(path.display())
@@ -36,12 +37,12 @@ pub(crate) fn records<T: DeserializeOwned>(
             }
             Err(error) => error.to_string(),
         };
-        Some(Err(invalid(format!("line {line}: {}", crate::terminal::brief(&why, 400)))))
+        Some(Err(invalid(format!("line {line}: {}", brief(&why, 400)))))
     }))
 }
 
 /// Replaces the file in one step, so that a crash leaves the old one or the new one. On Unix only
-/// the owner can read it.
+/// the owner can read a new file.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
         let path = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
@@ -51,6 +52,9 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        if let Ok(old) = path.metadata() {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         file.write_all(content)?;
         file.as_file().sync_all()?;
         file.persist(&path).map(drop).map_err(|failed| failed.error)

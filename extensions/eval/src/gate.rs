@@ -51,17 +51,18 @@ impl Report {
     /// Writes the cases and results, without traces, to a file that you can commit.
     ///
     /// # Errors
-    /// If the report is incomplete, or the file is no baseline, or has cases or repeats that this
-    /// report lacks. Delete the file if that is meant.
+    /// If the report is incomplete, or the file is no baseline, or has more cases, repeats or
+    /// scorers. Delete the file if that is meant.
     pub fn save_baseline(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         self.check_complete()?;
         if let Some(bytes) = files::read_if_there(path)? {
             let old = Self::decode(&bytes).map_err(at(path))?;
             let repeats = (old.repeats > self.repeats).then(|| format!("{} repeats", old.repeats));
-            if let Some(more) =
-                self.lacks(&old).map(|ids| format!("more cases ({ids})")).or(repeats)
-            {
+            let cases = self.lacks(&old).map(|ids| format!("more cases ({ids})"));
+            let scorers =
+                (old.setup.scorers.len() > self.setup.scorers.len()).then(|| "more scorers".into());
+            if let Some(more) = cases.or(repeats).or(scorers) {
                 let why = format!("the baseline has {more}; delete it to save one with less");
                 return Err(at(path)(invalid(why)));
             }

@@ -10,7 +10,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use crate::files;
 use crate::report::{CaseResult, Report};
-use crate::terminal::brief;
+use crate::text::brief;
 
 impl Report {
     /// Writes JUnit XML. A case fails if any repeat does, and is an error if any had one or did not run.

@@ -33,6 +33,7 @@ pub mod score;
 mod scorer;
 mod stats;
 mod terminal;
+mod text;
 mod trial;
 
 pub use call::{Call, ExpectedCall};

@@ -11,6 +11,7 @@ use amphi_core::{Definition, Error, ErrorKind, Event, Result, Run};
 use amphi_trace::Recorder;
 use futures_util::FutureExt;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::budget::Budget;
 use crate::call::CallLog;
@@ -43,7 +44,11 @@ impl<I: 'static, O: Serialize + 'static, A: Definition<Output = O>> Runner<'_, I
             Ok(sample) => self.score(sample, &mut trial).await,
             Err(error) => trial.error = Some(bare(&error)),
         }
-        (!meter.is_cut_short()).then_some(trial)
+        // A full disk is not the agent's failure.
+        if let Some(error) = self.recorder.as_ref().and_then(Recorder::take_error) {
+            self.budget.fail(error);
+        }
+        (!meter.is_cut_short() && self.budget.stop().is_ok()).then_some(trial)
     }
 
     async fn sample(
@@ -82,16 +87,20 @@ impl<I: 'static, O: Serialize + 'static, A: Definition<Output = O>> Runner<'_, I
         trial.duration_ms = duration.as_millis().try_into().unwrap_or(u64::MAX);
         (trial.run_id, trial.prompt_hash) = (Some(id), prompt_hash.get().copied());
         (trial.spend, trial.calls, trial.trace) = (spend, calls.clone(), trace.clone().ok());
+        trial.calls.iter_mut().for_each(|call| call.arguments = storable(call.arguments.take()));
 
-        let output = ended?.output;
-        trial.output = serde_json::to_value(&output)?;
+        let (output, trace) = (ended?.output, trace?);
+        if trace.steps().any(|step| step.replayed) {
+            return Err(invalid("the journal answered for the agent: give each run a new id"));
+        }
+        trial.output = storable(serde_json::to_value(&output)?);
         Ok(Sample {
             case: case.clone(),
             output,
             calls,
             spend,
             duration,
-            trace: trace?,
+            trace,
             meter: meter.clone(),
         })
     }
@@ -132,6 +141,18 @@ impl<I: 'static, O: Serialize + 'static, A: Definition<Output = O>> Runner<'_, I
         let late = || Error::new(ErrorKind::TimeLimit, format!("it took longer than {limit:?}"));
         timeout(limit, work).await.ok_or_else(late)
     }
+}
+
+/// As text if it is so deep that, inside a report, it would pass serde_json's limit of 128 levels.
+fn storable(value: Value) -> Value {
+    fn depth(value: &Value) -> usize {
+        match value {
+            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or_default(),
+            Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or_default(),
+            _ => 0,
+        }
+    }
+    if depth(&value) > 100 { value.to_string().into() } else { value }
 }
 
 /// JSON has no other numbers, and one would spoil the mean.

@@ -3,36 +3,23 @@
 use std::fmt;
 use std::time::Duration;
 
-use amphi_core::text::escaped;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::compare::{Comparison, Verdict};
+use crate::compare::{Change, Comparison, Verdict};
 use crate::report::{CaseResult, Report};
 use crate::stats::Estimate;
+use crate::text::{brief, some_of};
 use crate::trial::{Spend, Trial};
 
 /// The page and JUnit have them all.
 const MOST_CASES_LISTED: usize = 20;
 
-/// At most `limit` characters, on one line, with nothing that could steer a terminal.
-pub(crate) fn brief(text: &str, limit: usize) -> String {
-    let mut rest = text.chars();
-    let shown = escaped(rest.by_ref().take(limit));
-    if rest.next().is_some() { shown + "…" } else { shown }
-}
-
-/// The first few names, or `None` if there are none.
-pub(crate) fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
-    let mut names = names.into_iter();
-    let first: Vec<_> = names.by_ref().take(5).map(|name| brief(name.as_ref(), 60)).collect();
-    match names.count() {
-        0 => (!first.is_empty()).then(|| first.join(", ")),
-        more => Some(format!("{} and {more} more", first.join(", "))),
-    }
-}
-
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn time(ms: u64) -> String {
+    if ms < 1000 { format!("{ms} ms") } else { format!("{:.1} s", ms as f64 / 1000.0) }
 }
 
 fn name(text: &str) -> String {
@@ -92,8 +79,8 @@ impl fmt::Display for Report {
             let rate = rate.map_or("-".to_owned(), |rate| rate.to_string());
             write!(f, "\n  {label:width$}  {rate:24}  {note}")?;
         }
-        let [median, slowest] = [summary.median_ms, summary.slowest_ms].map(Duration::from_millis);
-        write!(f, "\n  {}; median run {median:?}, slowest {slowest:?}", self.spend)?;
+        let [median, slowest] = [summary.median_ms, summary.slowest_ms].map(time);
+        write!(f, "\n  {}; median run {median}, slowest {slowest}", self.spend)?;
 
         let failed = self.cases.iter().filter(|case| case.passes() < case.trials.len());
         list(f, "failed", failed.map(|case| format!("{}{}", tally(case), named_fault(case))))
@@ -126,7 +113,7 @@ impl fmt::Display for Comparison<'_> {
         }
         let (worse, better) =
             self.changes.split_at(self.changes.partition_point(|c| c.difference < 0.0));
-        let row = |change: &crate::compare::Change<'_>| {
+        let row = |change: &Change<'_>| {
             format!(
                 "{} -> {}{}",
                 tally(change.before),

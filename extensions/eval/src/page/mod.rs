@@ -33,7 +33,7 @@ struct Side<'a> {
 
 impl Report {
     /// Writes a self-contained page with plots, every case and every trace. Nothing in their
-    /// content is read as markup. On Unix only the owner can read the file.
+    /// content is read as markup. On Unix only the owner can read a new file.
     pub fn write_html(&self, path: impl AsRef<Path>) -> Result<()> {
         write(path.as_ref(), &[self], None)
     }

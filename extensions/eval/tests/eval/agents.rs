@@ -134,3 +134,12 @@ async fn an_interrupted_evaluation_leaves_no_run_for_a_worker_to_resume() {
     let resumed = agent.time_limit(Duration::from_secs(5)).resume(id).await;
     assert_eq!(resumed.unwrap_err().kind(), ErrorKind::Cancelled);
 }
+
+#[tokio::test]
+async fn a_repeat_that_the_journal_answers_is_no_measurement() {
+    let agent = Echo::default().agent().journal(MemoryJournal::new());
+    let eval = eval(cases(1)).repeats(2);
+    let report = eval.run_with(|case| Ok(agent.run(&case.input).with_id("same".into()))).await;
+    let error = "error: the journal answered for the agent: give each run a new id";
+    assert_eq!(faults(&report.unwrap()), ["", error]);
+}

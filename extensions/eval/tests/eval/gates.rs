@@ -68,7 +68,13 @@ async fn a_baseline_is_never_replaced_by_less() {
     assert_fails(passing(&[1; 3], 1).await.save_baseline(&path), "2 repeats");
     assert_eq!(fs::read(&path).unwrap(), saved);
 
+    let strict =
+        eval(cases(3)).scorer(score::contains()).repeats(2).run(&Echo::default().agent()).await;
+    strict.unwrap().save_baseline(&path).unwrap();
     let more = passing(&[2; 4], 2).await;
+    assert_fails(more.save_baseline(&path), "more scorers");
+
+    fs::write(&path, saved).unwrap();
     more.save_baseline(&path).unwrap();
     assert_eq!(Report::read(&path).unwrap().to_string(), more.to_string());
     fs::write(&path, "{\"input\": \"my cases\"}").unwrap();

@@ -37,7 +37,7 @@ async fn the_terminal_has_rates_failures_and_changes() {
   pass rate          83.3% (31.0% to 98.2%)    5 of 6 trials, 0 errors
   pass every repeat  66.7% (20.8% to 93.9%)    2 cases
     equals           83.3% (31.0% to 98.2%)    3 cases
-  0 tokens in, 0 out; median run 0ns, slowest 0ns
+  0 tokens in, 0 out; median run 0 ms, slowest 0 ms
 failed:
   1/2  c2  equals: expected "2", got "no"
 test against test, on 3 cases

@@ -3,8 +3,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use amphi_core::testing::Reply;
 use amphi_core::tools;
 use amphi_eval::{Case, Eval, Report, Stop, score};
+use serde_json::json;
 
 use crate::common::*;
 
@@ -140,4 +142,32 @@ async fn a_killed_evaluation_keeps_its_results_and_frees_its_folder() {
     assert_fails(second, "another evaluation is using this folder");
     let report = eval.run(&agent).await.unwrap();
     assert_eq!((report.resumed, report.summary().passed), (3, 4));
+}
+
+#[tokio::test]
+async fn a_disk_that_fails_is_not_held_against_the_agent() {
+    let (dir, agent) = (tempfile::tempdir().unwrap(), Echo::default().agent());
+    let (eval, runs) = (eval(cases(3)).dir(dir.path()), dir.path().join("runs"));
+    let broken = eval.run_with(|case| {
+        if case.id == "c1" {
+            fs::remove_dir_all(&runs)?;
+            fs::write(&runs, "")?;
+        }
+        Ok(agent.run(&case.input))
+    });
+    assert_fails(broken.await, "runs");
+    fs::remove_file(&runs).unwrap();
+    let report = eval.run_with(|case| Ok(agent.run(&case.input))).await.unwrap();
+    assert_eq!((report.resumed, report.summary().passed), (1, 3));
+}
+
+#[tokio::test]
+async fn the_deepest_arguments_leave_the_file_readable() {
+    let deep = (0..125).fold(json!(1), |inner, _| json!([inner]));
+    let agent =
+        scripted([Reply::call("add", json!({"left": deep})), "0".into()]).tools(tools![add]);
+    let dir = tempfile::tempdir().unwrap();
+    drop(eval(cases(1)).dir(dir.path()).run(&agent).await.unwrap());
+    let report = Report::read(dir.path().join("report-1.jsonl")).unwrap();
+    assert_has(&report.cases[0].trials[0].calls[0].to_string(), "[[1]]");
 }

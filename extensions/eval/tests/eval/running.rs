@@ -123,7 +123,7 @@ async fn a_wrong_setup_runs_nothing() {
 }
 
 #[tokio::test]
-#[ignore = "takes a while, and writes 60,000 files and folders"]
+#[ignore = "slow: it runs 11,000 cases with their traces on disk"]
 async fn time_is_linear_in_the_cases() {
     let mut times = Vec::new();
     for count in [1_000, 10_000] {
