@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use amphi::eval::{Call, Case, Eval, Report, Score, Scorer};
+use amphi::eval::{Call, Case, Eval, Report, Score};
 use amphi::prelude::*;
 use amphi::{Error, Result, Run};
 use serde::{Deserialize, Serialize};
@@ -135,9 +135,7 @@ fn score(calls: &[Call], truth: &Value) -> Result<Score> {
 
 fn evaluation(cases: Vec<Case<Task>>) -> Eval<Task> {
     Eval::new("BFCL", cases)
-        .scorer(Scorer::new("ground truth", async |sample| {
-            score(&sample.calls, &sample.case.metadata)
-        }))
+        .score_with("ground truth", async |sample| score(&sample.calls, &sample.case.metadata))
         .concurrency(1)
 }
 

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use amphi_core::platform::BoxFuture;
+use amphi_core::platform::{AsyncCall, BoxFuture};
 use amphi_core::text::stable_hash;
 use amphi_core::{Agent, Definition, Result, Run, Usage};
 use amphi_trace::Recorder;
@@ -21,8 +21,8 @@ use crate::format::Line;
 use crate::invalid;
 use crate::progress::Progress;
 use crate::report::{CaseResult, Report, Setup, Stop};
-use crate::runner::Runner;
-use crate::scorer::Scorer;
+use crate::runner::{Runner, Start};
+use crate::scorer::{IntoScore, Sample, Scorer};
 use crate::terminal::Bar;
 use crate::trial::Spend;
 
@@ -73,6 +73,16 @@ where
     pub fn scorer(mut self, scorer: Scorer<I, O>) -> Self {
         self.scorers.push(scorer);
         self
+    }
+
+    /// Adds an async closure as a [scorer](Scorer::new), with its types taken from the cases.
+    pub fn score_with<F, S: IntoScore + 'static>(self, name: impl Into<String>, score: F) -> Self
+    where
+        F: AsyncFn(&Sample<I, O>) -> S,
+        F: for<'a> AsyncCall<(&'a Sample<I, O>,), S>,
+        F: Clone + Sync + 'static,
+    {
+        self.scorer(Scorer::new(name, score))
     }
 
     /// How often each case runs. The default is once.
@@ -161,7 +171,7 @@ where
     async fn evaluate<A: Definition<Output = O>>(
         &self,
         agent: String,
-        start: &(dyn Fn(&Case<I, O>) -> Result<Run<A>> + Sync),
+        start: &Start<'_, I, O, A>,
     ) -> Result<Report> {
         let mut report = self.plan(agent)?;
         let opened = self.dir.as_ref().map(|dir| Progress::open(dir, &mut report)).transpose()?;

@@ -22,7 +22,7 @@ use crate::scorer::{Sample, Score, Scorer};
 use crate::trial::Trial;
 use crate::{invalid, lock};
 
-type Start<'a, I, O, A> = dyn Fn(&Case<I, O>) -> Result<Run<A>> + Sync + 'a;
+pub(crate) type Start<'a, I, O, A> = dyn Fn(&Case<I, O>) -> Result<Run<A>> + Sync + 'a;
 
 pub(crate) struct Runner<'a, I, O, A: Definition> {
     pub scorers: &'a [Scorer<I, O>],

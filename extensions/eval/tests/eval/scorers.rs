@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use amphi_core::testing::{Reply, ScriptedModel};
-use amphi_core::{Error, ErrorKind, Result, tools};
+use amphi_core::{Error, ErrorKind, tools};
 use amphi_eval::score::{self, Match};
 use amphi_eval::{Case, Eval, ExpectedCall, Report, Score, Scorer};
 use serde_json::{Value, json};
@@ -134,18 +134,18 @@ async fn a_judge_reads_the_work_and_its_tokens_count() {
 #[tokio::test(start_paused = true)]
 async fn a_closure_that_fails_panics_or_hangs_costs_only_its_trial() {
     let prefix = String::from("c");
-    let closure = Scorer::<String>::new("own", async move |sample| -> Result<_> {
-        tokio::task::yield_now().await;
-        match sample.case.id.strip_prefix(&prefix).unwrap() {
-            "0" => panic!("out of {}", sample.output),
-            "1" => Err(Error::other("no database")),
-            "2" => std::future::pending().await,
-            "3" => Ok(Score::graded(f64::NAN, 0.5)),
-            "4" => Ok(Score::graded(0.25, 0.5)),
-            _ => Ok(Score::graded(1.0, 0.5)),
-        }
-    });
-    let eval = eval(cases(6)).scorer(closure).timeout(Duration::from_secs(9));
+    let eval =
+        eval(cases(6)).timeout(Duration::from_secs(9)).score_with("own", async move |sample| {
+            tokio::task::yield_now().await;
+            match sample.case.id.strip_prefix(&prefix).unwrap() {
+                "0" => panic!("out of {}", sample.output),
+                "1" => Err(Error::other("no database")),
+                "2" => std::future::pending().await,
+                "3" => Ok(Score::graded(f64::NAN, 0.5)),
+                "4" => Ok(Score::graded(0.25, 0.5)),
+                _ => Ok(Score::graded(1.0, 0.5)),
+            }
+        });
     let report = eval.run(&Echo::default().agent()).await.unwrap();
     let errors = ["panicked: out of 0", "no database", "it took longer than 9s", "it gave NaN"];
     assert_eq!(faults(&report)[..4], errors.map(|error| format!("error: the scorer own: {error}")));
