@@ -86,6 +86,7 @@ mod manual {
         sessions: "../docs/sessions.md",
         testing: "../docs/testing.md",
         providers: "../docs/providers.md",
+        models: "../docs/models.md",
         replay: "../docs/replay.md",
         #[cfg(feature = "bounds")]
         bounds: "../docs/bounds.md",
