@@ -120,11 +120,9 @@ fn score(calls: &[Call], truth: &Value) -> Result<Score> {
     for (name, allowed) in Vec::<BTreeMap<String, Allowed>>::deserialize(truth)?.iter().flatten() {
         let is_it = |call: &&Call| call.name == tool_name(name) && fits(&call.arguments, allowed);
         let Some(index) = rest.iter().position(is_it) else {
-            return Ok(Score::fail(format!(
-                "none of {} calls is {name} {}",
-                calls.len(),
-                json!(allowed)
-            )));
+            let made: Vec<_> = calls.iter().map(Call::to_string).collect();
+            let (made, allowed) = (made.join(", "), json!(allowed));
+            return Ok(Score::fail(format!("it called [{made}], and not {name} {allowed}")));
         };
         rest.remove(index);
     }
