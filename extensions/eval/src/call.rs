@@ -95,7 +95,7 @@ impl fmt::Display for Call {
 /// Gathers one run's calls from its events.
 #[derive(Default)]
 pub(crate) struct CallLog {
-    calls: Vec<(StepPath, Call)>,
+    calls: Vec<(Vec<u32>, Call)>,
     rows: HashMap<StepPath, usize>,
 }
 
@@ -111,21 +111,25 @@ impl CallLog {
         let row = *self.rows.entry(step.clone()).or_insert_with(|| {
             let arguments = call.parse_arguments().unwrap_or_else(|_| (*call.arguments).into());
             let call = Call { name: call.name.clone(), arguments, ran, error: None };
-            self.calls.push((step.clone(), call));
+            self.calls.push((step.segments().to_vec(), call));
             self.calls.len() - 1
         });
         self.calls[row].1.error = error;
     }
 
-    /// In the order in which they began, except that the calls of one reply are as the model wrote
-    /// them: an approval may have held one back.
-    pub fn finish(mut self) -> Vec<Call> {
-        fn parent(step: &StepPath) -> Option<&[u32]> {
-            step.segments().split_last().map(|(_, parent)| parent)
-        }
-        for siblings in self.calls.chunk_by_mut(|(a, _), (b, _)| parent(a) == parent(b)) {
-            siblings.sort_by(|(a, _), (b, _)| a.cmp(b));
-        }
-        self.calls.into_iter().map(|(_, call)| call).collect()
+    pub fn finish(self) -> Vec<Call> {
+        in_order(self.calls)
     }
+}
+
+/// Takes calls in the order in which they began, each with its step's path. Those of one reply are
+/// put as the model wrote them, since an approval may have held one back.
+pub(crate) fn in_order<T>(mut calls: Vec<(Vec<u32>, T)>) -> Vec<T> {
+    fn parent(path: &[u32]) -> Option<&[u32]> {
+        path.split_last().map(|(_, parent)| parent)
+    }
+    for siblings in calls.chunk_by_mut(|(a, _), (b, _)| parent(a) == parent(b)) {
+        siblings.sort_by(|(a, _), (b, _)| a.cmp(b));
+    }
+    calls.into_iter().map(|(_, call)| call).collect()
 }

@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::call::ExpectedCall;
+use crate::call::{ExpectedCall, in_order};
 use crate::files::{self, at};
 use crate::invalid;
 use crate::text::brief;
@@ -135,10 +135,15 @@ impl<I: DeserializeOwned, O: DeserializeOwned> Case<I, O> {
         if let Some((run, steps)) = attempts().find(|(run, _)| run.status == Status::Done) {
             case.expected = Some(from_text("output", &run.output)?);
             let calls = steps.iter().filter(|step| step.kind == Kind::Tool);
-            case.calls = Some(calls.map(expected_call).collect());
+            case.calls =
+                Some(in_order(calls.map(|step| (path(step), expected_call(step))).collect()));
         }
         Ok(case)
     }
+}
+
+fn path(step: &Step) -> Vec<u32> {
+    step.path.split('.').filter_map(|index| index.parse().ok()).collect()
 }
 
 fn expected_call(step: &Step) -> ExpectedCall {

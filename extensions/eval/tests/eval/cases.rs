@@ -103,3 +103,18 @@ async fn a_trace_gives_typed_values_and_a_failed_one_only_its_input() {
     let failed = traced(scripted([""; 0]).run("\"quoted\"")).await;
     assert_eq!(Case::from_trace("bad", &failed).ok(), Some(<Case>::new("bad", "\"quoted\"")));
 }
+
+#[tokio::test]
+async fn the_calls_of_one_reply_keep_the_models_order() {
+    let agent = || {
+        let reply = Reply::call("add", json!({"left": 1, "right": 1}))
+            .and_call("refund", json!({"order": "A"}))
+            .and_call("missing", json!({}));
+        scripted([reply, "Done.".into()]).tools(tools![add, refund])
+    };
+    let case: Case = Case::from_trace("three", &traced(agent().run("Go.")).await).unwrap();
+    let names: Vec<_> = case.calls.iter().flatten().map(|call| &call.name).collect();
+    assert_eq!(names, ["add", "refund", "missing"]);
+    let report = eval([case]).scorer(score::calls(Match::Exact)).run(&agent()).await.unwrap();
+    assert_eq!(faults(&report), [""]);
+}
