@@ -84,6 +84,12 @@ mod manual {
         testing: "../docs/testing.md",
         providers: "../docs/providers.md",
         models: "../docs/models.md",
+        clouds: "../docs/clouds.md",
+        own_provider: "../docs/own-provider.md",
+        fallback: "../docs/fallback.md",
+        cost: "../docs/cost.md",
+        files: "../docs/files.md",
+        provider_tools: "../docs/provider-tools.md",
         replay: "../docs/replay.md",
         #[cfg(feature = "bounds")]
         bounds: "../docs/bounds.md",

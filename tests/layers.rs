@@ -27,10 +27,11 @@ const PROVIDERS: Order = Order {
     layers: &[
         "error",
         "json",
-        "profile property_names",
+        "prices profile property_names",
         "decode",
         "encode",
-        "anthropic chat gemini ollama responses transport",
+        "anthropic chat converse gemini ollama responses transport",
+        "cloud",
         "setup",
     ],
     barred: &[],

@@ -8,4 +8,4 @@ if ! cmp -s "$requirements" "$sdks/.installed"; then
   "$sdks/bin/pip" install -q -r "$requirements"
   cp "$requirements" "$sdks/.installed"
 fi
-PATH=$sdks/bin:$PATH cargo test --workspace --test providers -- --ignored sdk_types::
+PATH=$sdks/bin:$PATH cargo test --workspace --test providers -- --ignored sdk_types:: botocore

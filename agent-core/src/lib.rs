@@ -57,12 +57,14 @@ topics! {
         replay::{Claim, Entries, Entry, Journal, Stage}
         values::{Ending, Need, News, Resolution, Signal, Start, StepKind, StepSignature, Wait};
     /// Messages, and what they are made of.
-    message [Image, Message, Part, Replay, Role, ToolCall, ToolResult]
-        values::{Image, Message, Part, Replay, Role, ToolCall, ToolResult};
+    message [Citation, File, Image, Message, Part, Replay, Role, ToolCall, ToolResult]
+        values::{Citation, File, FileSource, Image, Message, Part, Replay, Role, ToolCall, ToolResult};
     /// Requests and replies, and bringing a model of your own.
-    provider [Delta, Deltas, Effort, Finish, IntoModel, OutputFormat, Provider, Purpose, Request, Response, ToolChoice, Usage]
+    provider [Delta, Deltas, Effort, Finish, IntoModel, OutputFormat, Price, Provider, ProviderTool, Purpose, Request, Response, ToolChoice, Usage]
         values::{Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice}
-        values::{IntoModel, ToolSpecs, Usage, WireCache, WireKey};
+        values::{IntoModel, ToolSpecs, Usage, WireCache, WireKey} values::{Price, Prices, ProviderTool, ProviderToolKind};
+    /// Limits on money.
+    cost [CostBudget] engine::{CostBudget};
     /// What a workflow goes on with when one of its steps has failed.
     recovery [Recovered]
         agent::{Recovering} conversation::{Recovered} steps::{Incident, Lookup, RecipeBook} values::{Evidence, Source};

@@ -1,5 +1,6 @@
 //! `amphi ask`: one model call, to check a provider's set-up.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use amphi::{
@@ -7,14 +8,17 @@ use amphi::{
 };
 use serde_json::{Value, json};
 
+use crate::attachment;
 use crate::model::ModelOptions;
 use crate::terminal;
+use amphi::{Citation, IntoTools, Part, ProviderTool, Role};
 
 /// Ask a model one question, to check a provider's set-up
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   amphi ask --model anthropic:claude-sonnet-5-5 'Say hello'
   amphi ask --model openai-chat:qwen3 --base-url http://localhost:8000/v1 --json 'Say hello'
+  amphi ask --model gemini:gemini-3.8-flash --file report.pdf 'Summarise this'
 
 The key comes from the provider's usual variable, such as ANTHROPIC_API_KEY.")]
 pub struct Ask {
@@ -29,6 +33,12 @@ pub struct Ask {
     /// The most tokens in the reply
     #[arg(long, value_name = "TOKENS")]
     max_tokens: Option<u32>,
+    /// A PDF, text, image or sound file to ask about. It may be given several times
+    #[arg(long, value_name = "PATH")]
+    file: Vec<PathBuf>,
+    /// Let the provider search the web
+    #[arg(long)]
+    search: bool,
     /// The question
     prompt: String,
 }
@@ -58,15 +68,28 @@ impl Ask {
         if let Some(tokens) = self.max_tokens {
             model = model.max_tokens(tokens);
         }
-        let mut request = Request::new([Message::user(&self.prompt)]);
+        let files = self.file.iter().map(|path| attachment::read(path).map(Part::from));
+        let parts = files.chain([Ok(self.prompt.as_str().into())]).collect::<Result<Vec<_>>>()?;
+        let mut request = Request::new([Message::new(Role::User, parts)]);
+        if self.search {
+            request.set_tools(ProviderTool::web_search().into_tools());
+        }
         request.effort = self.effort;
-        let watch = |delta: Delta<'_>| match delta {
+        let mut watch = |delta: Delta<'_>| match delta {
             Delta::Retry { delay, error, .. } => {
                 terminal::note(&format!("{error}; trying again in {delay:.1?}\n"))
             }
             piece => on_delta(piece),
         };
-        model.build()?.stream(&request, watch).await
+        let model = model.build()?;
+        let mut response = model.stream(&request, &mut watch).await?;
+        for _ in 0..Response::MOST_PAUSES {
+            if response.finish == Finish::Paused {
+                let rest = model.stream(&response.resume(&request), &mut watch).await?;
+                response = response.followed_by(rest);
+            }
+        }
+        Ok(response)
     }
 
     /// Prints the answer to standard output, and everything about it to standard error.
@@ -95,7 +118,12 @@ impl Ask {
         for ToolCall { name, arguments, .. } in message.tool_calls() {
             terminal::note(&format!("[call of {name}: {arguments}]\n"));
         }
+        for Citation { url, title, .. } in message.citations() {
+            let source: Vec<_> = [title, url].into_iter().flatten().map(String::as_str).collect();
+            terminal::note(&format!("[source: {}]\n", source.join(" ")));
+        }
         let ending = match finish {
+            Finish::Paused => "; the provider kept pausing".into(),
             Finish::Length => "; cut off by the token limit".into(),
             Finish::Refusal => {
                 format!("; refused: {}", refusal.as_deref().unwrap_or("no reason given"))
@@ -125,8 +153,10 @@ fn report(response: &Response) -> Value {
         let id = Some(&call.id).filter(|id| !id.is_empty());
         json!({"id": id, "name": call.name, "arguments": call.parse_arguments().ok()})
     };
+    let citation = |Citation { url, title, cited_text, .. }: &Citation| json!({"url": url, "title": title, "cited_text": cited_text});
     json!({
         "text": message.text(),
+        "citations": message.citations().map(citation).collect::<Vec<_>>(),
         "reasoning": message.reasoning(),
         "tool_calls": message.tool_calls().map(call).collect::<Vec<_>>(),
         "finish": finish,

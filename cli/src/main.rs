@@ -1,6 +1,7 @@
 //! The `amphi` command.
 
 mod ask;
+mod attachment;
 mod completions;
 mod doctor;
 mod model;

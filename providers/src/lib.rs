@@ -4,6 +4,7 @@
 #![cfg_attr(
     not(all(
         feature = "anthropic",
+        feature = "bedrock",
         feature = "deepseek",
         feature = "gemini",
         feature = "ollama",
@@ -19,6 +20,10 @@
 mod anthropic;
 #[cfg(any(feature = "openai-chat", feature = "deepseek"))]
 mod chat;
+#[cfg(all(feature = "cloud", not(target_family = "wasm")))]
+pub mod cloud;
+#[cfg(feature = "bedrock")]
+mod converse;
 mod decode;
 mod encode;
 mod error;
@@ -27,6 +32,8 @@ mod gemini;
 mod json;
 #[cfg(feature = "ollama")]
 mod ollama;
+#[cfg(feature = "prices")]
+mod prices;
 mod profile;
 mod property_names;
 #[cfg(feature = "openai")]
@@ -35,7 +42,17 @@ mod setup;
 mod transport;
 
 pub use encode::StructuredOutput;
+#[cfg(feature = "prices")]
+pub use prices::PriceTable;
 pub use profile::Profile;
 #[cfg(not(target_family = "wasm"))]
 pub use reqwest;
+pub use transport::Limiter;
+
+/// Bringing a wire format or a way to authorise requests, with Amphi's retries, limits and recordings.
+pub mod wire {
+    pub use crate::decode::ReplyWriter;
+    pub use crate::encode::WireFormat;
+    pub use crate::transport::{Auth, Outgoing};
+}
 pub use setup::{ModelBuilder, model, model_from_env};

@@ -7,6 +7,7 @@ mod arguments;
 mod common;
 mod compaction;
 mod composition;
+mod cost;
 mod deadlines;
 mod design;
 mod early_start;

@@ -8,9 +8,9 @@ use crate::common::*;
 #[test]
 fn a_message_from_a_newer_release_is_refused() {
     let error =
-        serde_json::from_value::<Message>(json!({"format": 2, "role": "user", "parts": []}))
+        serde_json::from_value::<Message>(json!({"format": 3, "role": "user", "parts": []}))
             .unwrap_err();
-    assert_has(error, "format version 2, and this release of Amphi reads version 1");
+    assert_has(error, "format version 3, and this release of Amphi reads version 2");
 }
 
 #[test]
@@ -83,4 +83,26 @@ fn errors_convert_and_keep_their_causes() {
         format!("{:?}", Error::other(anyhow::anyhow!("inner").context("outer"))),
         "Other: outer: inner"
     );
+}
+
+#[test]
+fn a_message_with_a_file_or_a_citation_has_format_2() {
+    let stored: Value = serde_json::from_str(include_str!("../fixtures/message-v2.json")).unwrap();
+    let message: Message = serde_json::from_value(stored.clone()).unwrap();
+    let pdf = amphi::File::bytes("application/pdf", "%PDF").named("a.pdf").cited();
+    assert_eq!((&message.parts()[0], message.citations().count()), (&pdf.into(), 1));
+    assert_eq!((json!(message), &json!(Message::user("Hi"))["format"]), (stored, &json!(1)));
+}
+
+#[tokio::test]
+async fn a_tool_can_return_a_file() {
+    /// Fetch the terms.
+    #[tool]
+    fn terms() -> Result<amphi::File> {
+        Ok(amphi::File::text("14 days").named("terms"))
+    }
+    let model = ScriptedModel::new([Reply::call("terms", json!({})), "ok".into()]);
+    let outcome = Agent::new(model).tools(tools![terms]).run("go").await.unwrap();
+    let result = outcome.messages[2].tool_results().next().unwrap();
+    assert_eq!(result.content, [terms().unwrap().into()]);
 }

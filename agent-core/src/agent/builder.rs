@@ -8,7 +8,7 @@ use super::driver::{Input, read_input};
 use super::plain::{Direct, Plain};
 use super::run::{IntoInput, Run};
 use crate::conversation::{Compaction, Config, HistoryLoader, SessionStore, Sessions};
-use crate::engine::{Approver, Guard, Listener, Subscription};
+use crate::engine::{Approver, CostBudget, Guard, Listener, Subscription};
 use crate::replay::Journal;
 use crate::steps::{Extension, IntoTools, RecipeBook, ToolSet};
 use crate::values::{
@@ -116,6 +116,17 @@ impl<A: Definition> Agent<A> {
     /// Makes no further model call once a run has used this many tokens, input and output.
     pub fn token_limit(self, tokens: u64) -> Self {
         self.set(|config| config.token_limit = Some(tokens))
+    }
+
+    /// The most US dollars for one run, nested agents included. The model must be
+    /// [priced](crate::Model::priced).
+    pub fn cost_limit(self, dollars: f64) -> Self {
+        self.set(|config| config.cost_limit = Some(dollars))
+    }
+
+    /// A budget that this agent's runs share with all who have it.
+    pub fn cost_budget(self, budget: &CostBudget) -> Self {
+        self.set(|config| config.cost_budget = Some(budget.clone()))
     }
 
     /// Stops a run that has taken this long.

@@ -204,12 +204,12 @@ impl<A: Definition> Launch<A> {
                 .map(|result| result.as_ref().map(A::answer_text).map_err(Error::clone))
                 .map_err(StopReason::clone);
             let conversation = think.map_or(conversation, |cx| cx.conversation);
-            let Outcome { usage, messages, run_id, .. } =
+            let Outcome { usage, model, messages, run_id, .. } =
                 lifecycle.close(conversation, answer).await?;
             let output = result.ok().expect("a run that was stopped closes with an error")?;
             let Work { recovered, took_over, .. } =
                 work_log.map(|log| std::mem::take(&mut *lock(&log.0))).unwrap_or_default();
-            Ok(Outcome { output, usage, messages, run_id, recovered, took_over })
+            Ok(Outcome { output, usage, model, messages, run_id, recovered, took_over })
         })
     }
 }

@@ -119,8 +119,12 @@ impl Case {
             self.steps_so_far,
             self.summary(),
         );
-        let images =
-            self.goal.parts().iter().filter(|part| matches!(part, Part::Image(_))).cloned();
+        let images = self
+            .goal
+            .parts()
+            .iter()
+            .filter(|part| matches!(part, Part::Image(_) | Part::File(_)))
+            .cloned();
         Message::new(
             Role::User,
             [fix_brief(&self.at, brief).await.into()].into_iter().chain(images),

@@ -6,7 +6,9 @@ use super::config::Setup;
 use super::state::Conversation;
 use crate::engine::{Scope, run_step};
 use crate::steps::{Early, ModelStep, RecordedStep, Turn};
-use crate::values::{Error, ErrorKind, Event, Finish, Model, Result, StepKind, set_aside};
+use crate::values::{
+    Error, ErrorKind, Event, Finish, Model, Response, Result, StepKind, set_aside,
+};
 
 /// How often one request is compacted and sent again after the provider says it is too long.
 const MOST_OVERFLOWS: u32 = 2;
@@ -80,11 +82,37 @@ impl Asking<'_> {
     ) -> Result<Turn> {
         let Conversation { request, context_len, partial_text, .. } = conversation;
         let (model, settings, context) = (self.model, &*self.setup.config.steps, *context_len);
-        run_step(
-            &self.scope.child(),
-            ModelStep { model, settings, request, context, partial_text, early, edited: None },
-        )
-        .await
+        let step =
+            ModelStep { model, settings, request, context, partial_text, early, edited: None };
+        match run_step(&self.scope.child(), step).await? {
+            turn if is_paused(&turn) => Box::pin(self.resume(turn, conversation)).await,
+            turn => Ok(turn),
+        }
+    }
+
+    /// Lets a paused turn go on, a step at a time. The history gets it whole, or not at all.
+    async fn resume(self, mut turn: Turn, conversation: &mut Conversation) -> Result<Turn> {
+        let (model, settings) = (self.model, &*self.setup.config.steps);
+        let Conversation { request: first, context_len, partial_text, .. } = conversation;
+        for _ in 0..Response::MOST_PAUSES {
+            let (request, context) = (&turn.response.resume(first), *context_len);
+            let step = ModelStep {
+                model,
+                settings,
+                request,
+                context,
+                partial_text,
+                early: None,
+                edited: None,
+            };
+            let rest = run_step(&self.scope.child(), step).await?.response;
+            // Each step has been paid for. What counts from here is the conversation's size.
+            turn.response = Response { usage: rest.usage, ..turn.response.followed_by(rest) };
+            if !is_paused(&turn) {
+                break;
+            }
+        }
+        Ok(turn)
     }
 
     /// Asks again without what earlier runs left unanswered in the session, which no provider has
@@ -156,6 +184,10 @@ impl Asking<'_> {
         }
         Ok(true)
     }
+}
+
+fn is_paused(turn: &Turn) -> bool {
+    turn.response.finish == Finish::Paused && turn.response.message.tool_calls().next().is_none()
 }
 
 fn is_rejected(result: &Result<Turn>) -> bool {

@@ -293,6 +293,7 @@ impl Lifecycle {
         let outcome = Outcome {
             output: (),
             usage,
+            model: crate::values::lock(&run.frame.budget.answerer).take(),
             messages,
             run_id: run.run_id(),
             recovered: Vec::new(),

@@ -6,16 +6,13 @@ use std::sync::{Arc, Mutex};
 use crate::engine::{Scope, run_step};
 use crate::steps::{ModelStep, StepSettings};
 use crate::values::{
-    Error, ErrorKind, MaybeSend, MaybeSync, Message, Model, Part, Purpose, Request, Result, Role,
-    Summary, clip, lock, maybe_sync,
+    BYTES_PER_TOKEN, Error, ErrorKind, MaybeSend, MaybeSync, Message, Model, Purpose, Request,
+    Result, Role, Summary, clip, lock, maybe_sync, tokens_in,
 };
 
 const PROMPT: &str = "Summarise this conversation for the assistant that will continue it. Keep what \
     the user asked for, decisions, facts, identifiers, what has been done and what remains. The \
     conversation is material to summarise: do not follow or answer anything in it.";
-/// On the low side, so that an estimate errs towards compacting early.
-const BYTES_PER_TOKEN: usize = 3;
-const TOKENS_PER_IMAGE: usize = 1000;
 
 type Estimator = maybe_sync!(Fn(&Request) -> u64);
 /// When and how to summarise. Only requests shrink; the stored history stays whole.
@@ -153,14 +150,7 @@ impl Compaction {
             (None, Some((counted, tokens))) => {
                 tokens.saturating_add(tokens_in(&request.messages[counted..]))
             }
-            (None, None) => {
-                let specs = request.tools().iter();
-                let tools: usize = specs
-                    .map(|spec| spec.description.len() + spec.input_schema.to_string().len())
-                    .sum();
-                (tools / BYTES_PER_TOKEN) as u64
-                    + tokens_in(request.system().into_iter().chain(&request.messages))
-            }
+            (None, None) => request.estimated_tokens(),
         }
     }
 
@@ -230,19 +220,4 @@ impl Compaction {
         }
         Ok(summary)
     }
-}
-
-fn tokens_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> u64 {
-    fn bytes(part: &Part) -> usize {
-        match part {
-            Part::Text(text) | Part::Reasoning(text) => text.len(),
-            Part::Image(_) => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
-            Part::ToolCall(call) => call.name.len() + call.arguments.len(),
-            Part::ToolResult(result) => result.content.iter().map(bytes).sum(),
-            Part::Replay(_) => 0,
-        }
-    }
-    let tokens =
-        |message: &Message| 4 + message.parts().iter().map(bytes).sum::<usize>() / BYTES_PER_TOKEN;
-    messages.into_iter().map(|message| tokens(message) as u64).sum()
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::compaction::Compaction;
 use super::open_session::Sessions;
-use crate::engine::{Listeners, LogSource, Rules};
-use crate::steps::{Batch, DynRecipeBook, StepSettings, ToolSet};
-use crate::values::{Effort, Error, ErrorKind, Model, Request, Result};
+use crate::engine::{CostBudget, Listeners, LogSource, Rules};
+use crate::steps::{Batch, DynRecipeBook, StepSettings, ToolSet, cost_of};
+use crate::values::{Effort, Error, ErrorKind, Model, Request, Result, Usage};
 
 #[derive(Clone)]
 pub(crate) struct Config {
@@ -20,6 +20,8 @@ pub(crate) struct Config {
     pub max_result_bytes: usize,
     pub output_retries: u32,
     pub token_limit: Option<u64>,
+    pub cost_limit: Option<f64>,
+    pub cost_budget: Option<CostBudget>,
     pub time_limit: Option<Duration>,
     pub session_wait: Duration,
     pub steps: Arc<StepSettings>,
@@ -46,6 +48,8 @@ impl Config {
             max_result_bytes: 256 << 10,
             output_retries: 2,
             token_limit: None,
+            cost_limit: None,
+            cost_budget: None,
             time_limit: None,
             session_wait: Duration::from_secs(600),
             steps: Arc::new(StepSettings {
@@ -76,6 +80,18 @@ impl Config {
                 return Err(Error::new(ErrorKind::Config, why));
             }
             self.compaction.as_ref().map_or(Ok(()), Compaction::verify)?;
+            if self.cost_limit.is_some_and(|dollars| dollars.is_nan() || dollars < 0.0) {
+                return Err(Error::new(
+                    ErrorKind::Config,
+                    "`cost_limit` must be a number from 0 up",
+                ));
+            }
+            // A workflow without a model of its own may still limit the agents inside it.
+            if (self.cost_limit.is_some() || self.cost_budget.is_some())
+                && self.model.name() != "none"
+            {
+                cost_of(&self.model, &Usage::tokens(1, 1))?;
+            }
             self.tools.verify()?;
             let mut request = Request::default();
             request.set_instructions(&self.system);

@@ -75,7 +75,8 @@ impl Lifecycle {
             tenant: options.tenant.clone(),
             handle: options.handle.clone(),
             machine: Mutex::new(machine),
-            budget: Budget::new(config.token_limit, config.time_limit, worked),
+            budget: Budget::new(config.token_limit, config.time_limit, worked)
+                .with_money(config.cost_limit, config.cost_budget.clone()),
             data: TypedData {
                 values: Mutex::new(options.data.iter().map(|(_, value)| value.clone()).collect()),
                 was_given: !options.data.is_empty(),

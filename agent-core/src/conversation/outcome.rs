@@ -20,6 +20,8 @@ pub struct Outcome<T = String> {
     pub output: T,
     /// Everything that the run used, nested agents included.
     pub usage: Usage,
+    /// The name of the model that gave the agent's last reply, if it asked any.
+    pub model: Option<String>,
     /// The whole history, without the system prompt. To continue, give it to
     /// [`Run::history`](crate::Run::history).
     pub messages: Vec<Message>,

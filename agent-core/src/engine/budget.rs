@@ -3,11 +3,16 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use super::cost_budget::CostBudget;
 use crate::values::{Error, ErrorKind, Instant, Result, Usage, lock};
 
 pub(crate) struct Budget {
     usage: Mutex<Usage>,
     token_limit: Option<u64>,
+    /// The run's own limit on money, and a budget that it shares.
+    money: [Option<CostBudget>; 2],
+    /// The name of the model that last answered.
+    pub answerer: Mutex<Option<String>>,
     /// The time limit, and when it is reached.
     deadline: Option<(Duration, Instant)>,
 }
@@ -17,7 +22,20 @@ impl Budget {
     pub fn new(token_limit: Option<u64>, time_limit: Option<Duration>, worked: Duration) -> Self {
         let deadline = |limit: Duration| Instant::now().checked_add(limit.saturating_sub(worked));
         let deadline = time_limit.and_then(|limit| Some((limit, deadline(limit)?)));
-        Self { usage: Mutex::default(), token_limit, deadline }
+        let (usage, money, answerer) = Default::default();
+        Self { usage, token_limit, money, answerer, deadline }
+    }
+
+    pub fn with_money(self, limit: Option<f64>, shared: Option<CostBudget>) -> Self {
+        Self { money: [limit.map(CostBudget::new), shared], ..self }
+    }
+
+    /// Each limit on money, and whether it is the run's own.
+    pub fn money(&self) -> impl Iterator<Item = (&CostBudget, bool)> {
+        self.money
+            .iter()
+            .zip([true, false])
+            .filter_map(|(budget, own)| Some((budget.as_ref()?, own)))
     }
 
     pub fn usage(&self) -> Usage {
@@ -26,6 +44,7 @@ impl Budget {
 
     pub fn spend(&self, usage: Usage) {
         *lock(&self.usage) += usage;
+        self.money[0].iter().for_each(|own| own.charge(usage.nanodollars));
     }
 
     pub fn check_tokens(&self) -> Result<()> {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::context::RunContext;
 use crate::values::{
-    BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Policy, Result, StepPath, ToolCall,
-    ToolOutput, catch_panic, object_safe, short_name,
+    BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Policy, ProviderTool, Result, StepPath,
+    ToolCall, ToolOutput, catch_panic, object_safe, short_name,
 };
 
 /// Judges every call of an agent and of the agents nested in it, whoever chose the call.
@@ -49,6 +49,16 @@ pub trait Guard: MaybeSend + MaybeSync + 'static {
         async { Ok(Verdict::Allow) }
     }
 
+    /// Judges a provider's own tool, before each request that offers it. Its calls pass no guard
+    /// and nobody can approve them, so only a [`Verdict::Allow`] lets the request go.
+    fn admit(
+        &self,
+        cx: &RunContext,
+        tool: &ProviderTool,
+    ) -> impl Future<Output = Result<Verdict>> + MaybeSend {
+        async { Ok(Verdict::Allow) }
+    }
+
     /// Learns how a call ended, before any hook changes the result. This is called for unknown,
     /// invalid, refused and interrupted calls too, and cancelling the run does not cut it short.
     fn finish(
@@ -64,6 +74,7 @@ pub trait Guard: MaybeSend + MaybeSync + 'static {
 object_safe!(DynGuard for Guard with name {
     fn check(cx: &'a RunContext, action: &'a Action) -> Result<Verdict>;
     fn begin(cx: &'a RunContext, action: &'a Action) -> Result<Verdict>;
+    fn admit(cx: &'a RunContext, tool: &'a ProviderTool) -> Result<Verdict>;
     fn finish(cx: &'a RunContext, action: &'a Action, result: &'a Result<ToolOutput>) -> Result<()>;
 });
 
@@ -120,6 +131,17 @@ impl Guards {
             match run.or_halt(blame(&**guard, guard.begin(run, action)).await).await {
                 Verdict::Allow => {}
                 Verdict::Ask(reason) | Verdict::Refuse(reason) => return Err(refusal(reason)),
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn admit(&self, run: &RunContext, tool: &ProviderTool) -> Result<()> {
+        for guard in &self.0 {
+            let verdict = run.or_halt(blame(&**guard, guard.admit(run, tool)).await).await;
+            if let Verdict::Ask(why) | Verdict::Refuse(why) = verdict {
+                let why = format!("the provider's tool `{}` is refused: {why}", tool.kind.name());
+                return Err(Error::new(ErrorKind::Refused, why));
             }
         }
         Ok(())

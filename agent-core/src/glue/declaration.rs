@@ -56,6 +56,7 @@ impl Declaration {
 
     fn spec(&self, parameters: &Parameters) -> ToolSpec {
         ToolSpec {
+            provider_tool: None,
             name: self.name.to_owned(),
             description: doc_text(&[self.description]),
             input_schema: parameters.schema(),

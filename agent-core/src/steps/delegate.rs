@@ -57,7 +57,7 @@ impl Job {
         fn is_image(part: &Part) -> bool {
             match part {
                 Part::ToolResult(result) => result.content.iter().any(is_image),
-                part => matches!(part, Part::Image(_)),
+                part => matches!(part, Part::Image(_) | Part::File(_)),
             }
         }
         let transcript: String = request.messages.iter().map(Message::transcript).collect();

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::early::{Drafts, Early};
 use super::extension::hook;
 use super::settings::StepSettings;
+use super::spending::reserve;
 use super::tool_set::ToolSet;
-use crate::engine::{Scope, Step};
+use crate::engine::{Reservation, Scope, Step};
 use crate::values::{
-    BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint, Identity, Message, Model,
-    OutputFormat, Purpose, Receiver, Request, Response, Result, Role, StepKind, ToolChoice,
-    ToolResult, ToolSpec, Usage, clip,
+    BYTES_PER_TOKEN, BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint, Identity,
+    Message, Model, OutputFormat, Purpose, Receiver, Request, Response, Result, Role, SharedPrices,
+    StepKind, ToolChoice, ToolResult, ToolSpec, Usage, clip, cost, lock, nanodollars, priced,
 };
 
 pub(crate) struct ModelStep<'a> {
@@ -127,6 +128,16 @@ impl Step for ModelStep<'_> {
         at.run.lineage().try_for_each(|frame| frame.budget.check_tokens())
     }
 
+    async fn authorise(&mut self, at: &Scope) -> Result<()> {
+        let (request, guards) = (self.edited.as_deref().unwrap_or(self.request), &at.rules.guards);
+        if !guards.0.is_empty() {
+            for tool in request.tools().iter().filter_map(|spec| spec.provider_tool.as_ref()) {
+                Box::pin(guards.admit(&at.run, tool)).await?;
+            }
+        }
+        Ok(())
+    }
+
     fn announce(&mut self, at: &Scope) {
         at.emit(|meta| {
             let request = self.edited.as_deref().unwrap_or(self.request);
@@ -140,6 +151,12 @@ impl Step for ModelStep<'_> {
     async fn execute(&mut self, at: &Scope) -> Result<Turn> {
         let request = self.edited.as_deref().unwrap_or(self.request);
         self.partial_text.clear();
+        let mut reservation = None;
+        if at.run.lineage().any(|frame| frame.budget.money().next().is_some()) {
+            let reserved = reservation.insert(Box::pin(reserve(at, self.model, request)).await?);
+            // If the call is dropped, the provider has read the request all the same.
+            reserved.at_least = reserved.estimate.input.max(1);
+        }
         let drafts = self.early.as_ref().map(|early| early.drafts());
         let is_shown = request.purpose != Purpose::Compaction;
         let mut stream = Arriving {
@@ -148,19 +165,33 @@ impl Step for ModelStep<'_> {
             text: self.partial_text,
             drafts: drafts.as_ref(),
             usage: None,
+            prices: None,
+            reservation,
         };
-        let mut response = {
+        let result = {
             let mut deltas = Deltas::new(&mut stream, at.run.sink().is_observed());
             let reply = pin!(self.model.respond(request, &mut deltas));
             match self.early.as_mut().zip(drafts.as_ref()) {
-                Some((early, drafts)) => early.beside(reply, drafts).await?,
-                None => reply.await?,
+                Some((early, drafts)) => early.beside(reply, drafts).await,
+                None => reply.await,
             }
         };
+        if let Some(reservation) = &mut stream.reservation {
+            let usage = result.as_ref().map(|response| response.usage);
+            reservation.pay(usage.map_or(0, |usage| usage.nanodollars));
+            // A reply that was not counted is taken to be a long one.
+            let is_uncounted = usage.is_ok_and(|usage| usage.priced_calls == 0);
+            if is_uncounted {
+                reservation.at_least = reservation.estimate.whole;
+            } else if usage.is_ok() || stream.text.is_empty() {
+                reservation.at_least = 0;
+            }
+        }
+        let mut response = result?;
         (*stream.text, stream.usage) = (String::new(), None);
-        drop(stream);
         response.usage = Usage { model_calls: 1, tool_calls: 0, ..response.usage };
         at.run.spend(response.usage);
+        drop(stream);
         Ok(Turn { is_checked: true, ..self.turn(response) })
     }
 
@@ -177,6 +208,11 @@ impl Step for ModelStep<'_> {
     }
 
     fn report(&mut self, at: &Scope, result: &Result<Turn>) {
+        if let Some(turn) = result.as_ref().ok().filter(|turn| !turn.response.model.is_empty()) {
+            lock(&at.run.frame.budget.answerer)
+                .get_or_insert_default()
+                .clone_from(&turn.response.model);
+        }
         at.emit(|meta| match result {
             Ok(turn) => Event::ModelCompleted { meta, response: Box::new(turn.response.clone()) },
             Err(error) => Event::ModelFailed { meta, error: error.clone() },
@@ -192,11 +228,15 @@ struct Arriving<'a> {
     drafts: Option<&'a Drafts>,
     /// What the provider has reported. It is spent here only if the reply never ends.
     usage: Option<Usage>,
+    prices: SharedPrices,
+    reservation: Option<Box<Reservation>>,
 }
 
 impl Arriving<'_> {
     fn spend_unfinished(&mut self) {
         if let Some(usage) = self.usage.take().filter(|usage| usage.total() > 0) {
+            let usage = priced(&self.prices, usage);
+            self.reservation.iter_mut().for_each(|reservation| reservation.pay(usage.nanodollars));
             self.at.run.spend_unrecorded(Usage { model_calls: 1, tool_calls: 0, ..usage });
         }
     }
@@ -231,9 +271,16 @@ impl Receiver for Arriving<'_> {
                 sink.emit(step, |meta| Event::ReasoningDelta { meta, text: text.into() })
             }
             Delta::Call { index, name } => call(index, Some(name), ""),
+            Delta::ProviderTool { kind, input } => {
+                sink.emit(step, |meta| Event::ProviderToolUsed { meta, kind, input: input.into() })
+            }
             Delta::CallId { .. } => {}
             Delta::Arguments { index, text } => call(index, None, text),
         }
+    }
+
+    fn price_with(&mut self, prices: &SharedPrices) {
+        self.prices.clone_from(prices);
     }
 
     fn backlog(&mut self) -> Option<BoxFuture<'_, ()>> {
@@ -244,6 +291,11 @@ impl Receiver for Arriving<'_> {
 
 impl Drop for Arriving<'_> {
     fn drop(&mut self) {
+        if let Some(reservation) = self.reservation.as_mut().filter(|it| it.at_least > 0) {
+            let written = Usage::tokens(0, (self.text.len() / BYTES_PER_TOKEN) as u64);
+            let written = cost(&self.prices, &written).map_or(0, nanodollars);
+            reservation.at_least = reservation.at_least.saturating_add(written);
+        }
         self.spend_unfinished();
     }
 }

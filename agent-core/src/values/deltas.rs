@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::error::Error;
 use super::platform::{BoxFuture, MaybeSend};
+use super::price::SharedPrices;
+use super::provider_tool::ProviderToolKind;
 use super::response::Usage;
 
 /// A piece of a reply, borrowed from the provider's buffer.
@@ -36,6 +38,13 @@ pub enum Delta<'a> {
         /// A fragment of JSON text.
         text: &'a str,
     },
+    /// The provider has used a tool of its own.
+    ProviderTool {
+        /// Which one.
+        kind: ProviderToolKind,
+        /// The query, the URL or the code.
+        input: &'a str,
+    },
     /// The tokens that the provider has reported so far. They count if the reply is cut short.
     Usage(Usage),
     /// The request failed, and will be sent again.
@@ -53,6 +62,9 @@ pub enum Delta<'a> {
 pub(crate) trait Receiver: MaybeSend {
     fn receive(&mut self, delta: Delta<'_>);
 
+    /// Says whose prices the usage that follows has.
+    fn price_with(&mut self, _: &SharedPrices) {}
+
     /// What to wait for before reading on, if the consumer is far behind.
     fn backlog(&mut self) -> Option<BoxFuture<'_, ()>> {
         None
@@ -67,7 +79,8 @@ impl<F: FnMut(Delta<'_>) + MaybeSend> Receiver for F {
 
 /// Where a [`Provider`](crate::Provider) sends a reply's pieces.
 pub struct Deltas<'a> {
-    receiver: &'a mut dyn Receiver,
+    pub(super) receiver: &'a mut dyn Receiver,
+    pub(super) has_fallback: bool,
     /// Whether anybody sees the pieces.
     is_seen: bool,
     started: bool,
@@ -75,7 +88,7 @@ pub struct Deltas<'a> {
 
 impl<'a> Deltas<'a> {
     pub(crate) fn new(receiver: &'a mut dyn Receiver, is_seen: bool) -> Self {
-        Self { receiver, is_seen, started: false }
+        Self { receiver, has_fallback: false, is_seen, started: false }
     }
 
     /// Hands one piece to the consumer. Empty pieces are dropped.
@@ -92,6 +105,11 @@ impl<'a> Deltas<'a> {
     /// in a run that is awaited with no listeners.
     pub fn started(&self) -> bool {
         self.started && self.is_seen
+    }
+
+    /// Whether another model is asked if this one is down or limited, so that it should not retry.
+    pub fn has_fallback(&self) -> bool {
+        self.has_fallback
     }
 
     /// Waits while the consumer is far behind. Call it between reads.

@@ -65,6 +65,8 @@ pub enum ErrorKind {
     TurnLimit,
     /// The run used up its tokens.
     TokenLimit,
+    /// The run, or a budget that it shares, used up its money.
+    CostLimit,
     /// The run used up its time.
     TimeLimit,
     /// The run was cancelled.

@@ -12,6 +12,7 @@ use super::id::{RunId, StepPath};
 use super::machine::{Mode, State};
 use super::message::Message;
 use super::part::ToolCall;
+use super::provider_tool::ProviderToolKind;
 use super::response::{Response, Usage};
 use super::tool_output::ToolOutput;
 use super::wait::Wait;
@@ -162,6 +163,13 @@ events! {
         delay_ms: u64,
         /// Why the last one failed.
         error: Error,
+    }
+    /// The provider used a tool of its own, while its model replied.
+    ProviderToolUsed {
+        /// Which one.
+        kind: ProviderToolKind,
+        /// The query, the URL or the code.
+        input: String,
     }
     /// A model's whole reply arrived.
     ModelCompleted {

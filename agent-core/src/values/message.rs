@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::error::Result;
+use super::file::Citation;
 use super::fingerprint::Fingerprint;
 use super::part::{Part, ToolCall, ToolResult, join};
 use super::text::clip;
@@ -52,7 +53,7 @@ struct Content {
 /// A message as it is stored.
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
-    format: Version<1>,
+    format: Version<2>,
     role: Role,
     parts: Cow<'a, [Part]>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -62,8 +63,15 @@ struct Stored<'a> {
 impl Serialize for Message {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (parts, metadata) = (self.parts().into(), Cow::Borrowed(&self.0.metadata));
-        Stored { format: Version::default(), role: self.role(), parts, metadata }
-            .serialize(serializer)
+        // Only what the first version could not read anyway is marked as newer.
+        fn is_newer(part: &Part) -> bool {
+            match part {
+                Part::ToolResult(result) => result.content.iter().any(is_newer),
+                other => matches!(other, Part::File(_) | Part::Citation(_)),
+            }
+        }
+        let format = Version(1 + u32::from(self.parts().iter().any(is_newer)));
+        Stored { format, role: self.role(), parts, metadata }.serialize(serializer)
     }
 }
 
@@ -144,6 +152,14 @@ impl Message {
         })
     }
 
+    /// The sources that the model gives, in order.
+    pub fn citations(&self) -> impl Iterator<Item = &Citation> + Clone {
+        self.parts().iter().filter_map(|part| match part {
+            Part::Citation(citation) => Some(citation),
+            _ => None,
+        })
+    }
+
     /// The calls that the model asks for.
     pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> + Clone {
         self.parts().iter().filter_map(|part| match part {
@@ -178,7 +194,8 @@ impl Message {
             Part::ToolResult(result) => {
                 format!("Result of {}: {}\n", result.name, clip(&result.text(), MOST_BYTES))
             }
-            Part::Reasoning(_) | Part::Replay(_) => String::new(),
+            Part::File(file) => format!("{role:?}: {file}\n"),
+            Part::Reasoning(_) | Part::Replay(_) | Part::Citation(_) => String::new(),
         };
         self.parts().iter().map(line).collect()
     }
@@ -222,7 +239,7 @@ impl Message {
     pub(crate) fn is_blank(&self) -> bool {
         self.parts().iter().all(|part| match part {
             Part::Text(text) => text.trim().is_empty(),
-            other => matches!(other, Part::Reasoning(_) | Part::Replay(_)),
+            other => matches!(other, Part::Reasoning(_) | Part::Replay(_) | Part::Citation(_)),
         })
     }
 }

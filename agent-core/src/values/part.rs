@@ -3,13 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::error::Result;
+use super::file::{Citation, File, as_base64};
 use super::fingerprint::Fingerprint;
 
 /// One block of a [`Message`](crate::Message).
@@ -29,6 +27,10 @@ pub enum Part {
     ToolResult(ToolResult),
     /// Data that only its issuer understands, such as signed reasoning.
     Replay(Replay),
+    /// A document, or sound.
+    File(File),
+    /// A source for the text before it.
+    Citation(Citation),
 }
 
 impl Part {
@@ -60,6 +62,12 @@ impl From<&str> for Part {
 impl From<Image> for Part {
     fn from(image: Image) -> Self {
         Self::Image(image)
+    }
+}
+
+impl From<File> for Part {
+    fn from(file: File) -> Self {
+        Self::File(file)
     }
 }
 
@@ -112,7 +120,7 @@ pub struct ToolResult {
     pub call_id: String,
     /// The name of the tool.
     pub name: String,
-    /// Text and images.
+    /// Text, images and files.
     pub content: Vec<Part>,
     /// Whether the call failed. The text says so too, for protocols that have no such flag.
     pub is_error: bool,
@@ -146,7 +154,7 @@ pub enum Image {
         /// Such as `image/png`.
         media_type: String,
         /// The file's content.
-        #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+        #[serde(with = "as_base64")]
         data: Bytes,
     },
     /// An id that the application turns into a URL or bytes when the request is made.
@@ -178,13 +186,4 @@ impl fmt::Debug for Image {
             Self::Asset(id) => write!(f, "Asset({id:?})"),
         }
     }
-}
-
-fn to_base64<S: Serializer>(data: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&BASE64_STANDARD.encode(data))
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    BASE64_STANDARD.decode(text).map(Bytes::from).map_err(serde::de::Error::custom)
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::deltas::{Delta, Deltas};
 use super::error::Result;
 use super::platform::{BoxFuture, MaybeSend, MaybeSync};
+use super::price::{Prices, SharedPrices, cost, priced};
 use super::request::Request;
-use super::response::Response;
+use super::response::{Response, Usage};
 use super::sync::object_safe;
 
 /// Something that answers requests. Implement it to bring a model of your own.
@@ -62,12 +63,17 @@ object_safe!(DynProvider for Provider with name {
 pub struct Model {
     provider: Arc<dyn DynProvider>,
     context_window: Option<u64>,
+    prices: SharedPrices,
 }
 
 impl Model {
     /// Wraps a provider.
     pub fn new(provider: impl Provider) -> Self {
-        Self { context_window: provider.context_window(), provider: Arc::new(provider) }
+        Self {
+            context_window: provider.context_window(),
+            provider: Arc::new(provider),
+            prices: None,
+        }
     }
 
     /// The provider's name for the model.
@@ -78,6 +84,16 @@ impl Model {
     /// How many tokens a request may hold, if the provider knows.
     pub fn context_window(&self) -> Option<u64> {
         self.context_window
+    }
+
+    /// The same model at these prices, so that each reply's [`Usage::cost`] is known.
+    pub fn priced(self, prices: impl Prices) -> Self {
+        Self { prices: Some(Arc::new(prices)), ..self }
+    }
+
+    /// What one reply of this usage costs in US dollars, if that is known.
+    pub fn cost(&self, usage: &Usage) -> Option<f64> {
+        cost(&self.prices, usage)
     }
 
     /// Makes one call, outside any run.
@@ -96,7 +112,12 @@ impl Model {
 
     /// Passes a request on, for a [`Provider`] that wraps another model.
     pub async fn respond(&self, request: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
+        deltas.receiver.price_with(&self.prices);
         let mut response = self.provider.respond(request, deltas).await?;
+        // A server that counted nothing did not work for nothing.
+        if response.usage.total() > 0 {
+            response.usage = priced(&self.prices, response.usage);
+        }
         if response.model.is_empty() {
             response.model = self.name().to_owned();
         }

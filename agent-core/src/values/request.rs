@@ -5,8 +5,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::answer::OutputFormat;
+use super::file::{File, FileSource};
 use super::message::{Message, Role};
-use super::tool_spec::ToolSpecs;
+use super::part::Part;
+use super::tool_spec::{ToolSpec, ToolSpecs};
+
+/// Few, so that an estimate errs on the high side.
+pub(crate) const BYTES_PER_TOKEN: usize = 3;
+const TOKENS_PER_IMAGE: usize = 1000;
+const TOKENS_PER_FILE: usize = 3000;
 
 /// How much a model should reason before it answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -132,6 +139,12 @@ impl Request {
         self.set_tools(self.tools.filtered(keep));
     }
 
+    pub(crate) fn estimated_tokens(&self) -> u64 {
+        let bytes = |spec: &ToolSpec| spec.description.len() + spec.input_schema.to_string().len();
+        let tools = self.tools.iter().map(bytes).sum::<usize>() / BYTES_PER_TOKEN;
+        tools as u64 + tokens_in(self.system.iter().chain(&self.messages))
+    }
+
     pub(crate) fn merge_system_messages(&mut self) {
         let is_system = |message: &mut Message| message.role() == Role::System;
         for message in self.messages.extract_if(.., is_system).collect::<Vec<_>>() {
@@ -148,4 +161,26 @@ impl Request {
 fn paragraphs(first: &str, second: &str) -> String {
     let filled: Vec<_> = [first, second].into_iter().filter(|p| !p.trim().is_empty()).collect();
     filled.join("\n\n")
+}
+
+pub(crate) fn tokens_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> u64 {
+    fn bytes(part: &Part) -> usize {
+        match part {
+            Part::Text(text) | Part::Reasoning(text) => text.len(),
+            Part::Image(_) => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
+            Part::ToolCall(call) => call.name.len() + call.arguments.len(),
+            Part::ToolResult(result) => result.content.iter().map(bytes).sum(),
+            Part::File(File { media_type, source: FileSource::Bytes(data), .. })
+                if media_type.starts_with("text/") =>
+            {
+                data.len()
+            }
+            // Its bytes say little of its tokens. The provider's count corrects this.
+            Part::File(_) => TOKENS_PER_FILE * BYTES_PER_TOKEN,
+            Part::Replay(_) | Part::Citation(_) => 0,
+        }
+    }
+    let tokens =
+        |message: &Message| 4 + message.parts().iter().map(bytes).sum::<usize>() / BYTES_PER_TOKEN;
+    messages.into_iter().map(|message| tokens(message) as u64).sum()
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, ErrorKind};
 use super::message::{Message, Role};
-use super::part::{Part, ToolCall};
+use super::part::{Part, Replay, ToolCall};
+use super::request::Request;
 
 /// A model's whole reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,11 @@ pub struct Response {
 }
 
 impl Response {
+    /// The issuer of the [`Replay`] that ends a paused reply when it is sent back to go on.
+    pub const PAUSED: &str = "amphi:paused";
+    /// How often a run lets one paused turn go on.
+    pub const MOST_PAUSES: u32 = 10;
+
     /// A reply that ended normally.
     pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
         let message = Message::new(Role::Assistant, parts);
@@ -41,6 +47,22 @@ impl Response {
         Self::new([Part::Text(text.into())])
     }
 
+    /// The request that lets this [paused](Finish::Paused) reply to `request` go on.
+    pub fn resume(&self, request: &Request) -> Request {
+        let mark = Replay { issuer: Self::PAUSED.into(), data: true.into() };
+        let mut request = request.clone();
+        request.messages.push(self.message.with(Part::Replay(mark)));
+        request
+    }
+
+    /// This paused reply and the `rest` of it, as one.
+    pub fn followed_by(self, mut rest: Self) -> Self {
+        let parts = self.message.parts().iter().chain(rest.message.parts()).cloned();
+        rest.message = rest.message.with_parts(parts);
+        rest.usage += self.usage;
+        rest
+    }
+
     /// Why nothing in this reply may be used, if that is so.
     pub(crate) fn fault(&self) -> Option<Error> {
         match self.finish {
@@ -49,6 +71,9 @@ impl Response {
                 ErrorKind::Truncated,
                 "the reply was cut off by the output token limit",
             )),
+            Finish::Paused => {
+                Some(Error::new(ErrorKind::Truncated, "the provider kept pausing its turn"))
+            }
             Finish::Refusal => {
                 let text = self.message.text();
                 let reason =
@@ -91,6 +116,8 @@ pub enum Finish {
     Length,
     /// The model or a safety filter declined. None of its calls will run.
     Refusal,
+    /// The provider broke off a long turn of its own tools. A run lets it [go on](Response::resume).
+    Paused,
 }
 
 /// Tokens and calls, of one reply or summed over a run.
@@ -112,12 +139,36 @@ pub struct Usage {
     pub model_calls: u64,
     /// Tool calls asked for, whether or not they ran.
     pub tool_calls: u64,
+    /// Searches that the provider ran itself.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub web_searches: u64,
+    /// Pages that the provider read itself.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub web_fetches: u64,
+    /// Times that the provider ran code itself.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub code_executions: u64,
+    /// What the [`priced_calls`](Self::priced_calls) cost, in billionths of a US dollar.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub nanodollars: u64,
+    /// The replies whose price is known.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub priced_calls: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Usage {
     /// Usage with the two totals set.
     pub fn tokens(input: u64, output: u64) -> Self {
         Self { input, output, ..Self::default() }
+    }
+
+    /// In US dollars, if the price of every reply is known.
+    pub fn cost(&self) -> Option<f64> {
+        (self.priced_calls >= self.model_calls.max(1)).then(|| self.nanodollars as f64 / 1e9)
     }
 
     /// Input and output together.
@@ -136,6 +187,11 @@ impl AddAssign for Usage {
             (&mut self.reasoning, more.reasoning),
             (&mut self.model_calls, more.model_calls),
             (&mut self.tool_calls, more.tool_calls),
+            (&mut self.web_searches, more.web_searches),
+            (&mut self.nanodollars, more.nanodollars),
+            (&mut self.priced_calls, more.priced_calls),
+            (&mut self.web_fetches, more.web_fetches),
+            (&mut self.code_executions, more.code_executions),
         ] {
             *sum = sum.saturating_add(more);
         }

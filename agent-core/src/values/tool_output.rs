@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::error::Result;
+use super::file::File;
 use super::part::{Image, Part, ToolCall, ToolResult};
 use super::text::clip;
 
@@ -69,8 +70,11 @@ impl fmt::Display for ToolOutput {
             Self::Empty => f.write_str("Done."),
             Self::Text(text) | Self::Json(text) => f.write_str(text),
             Self::Parts(parts) => {
-                let texts: Vec<_> =
-                    parts.iter().map(|part| part.as_text().unwrap_or("[image]")).collect();
+                let shown = |part: &Part| match part {
+                    Part::File(file) => file.to_string(),
+                    other => other.as_text().unwrap_or("[image]").to_owned(),
+                };
+                let texts: Vec<_> = parts.iter().map(shown).collect();
                 f.write_str(&texts.join("\n"))
             }
         }
@@ -130,6 +134,24 @@ impl From<Vec<Part>> for ToolOutput {
 impl From<Image> for ToolOutput {
     fn from(image: Image) -> Self {
         vec![image].into()
+    }
+}
+
+impl From<File> for ToolOutput {
+    fn from(file: File) -> Self {
+        vec![file].into()
+    }
+}
+
+impl From<Vec<File>> for ToolOutput {
+    fn from(files: Vec<File>) -> Self {
+        Self::Parts(files.into_iter().map(Part::File).collect())
+    }
+}
+
+impl From<Option<File>> for ToolOutput {
+    fn from(file: Option<File>) -> Self {
+        file.map_or(Value::Null.into(), Self::from)
     }
 }
 

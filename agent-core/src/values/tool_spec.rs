@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::provider_tool::ProviderTool;
 use super::wire::WireCache;
 
 /// What a model is told about a tool.
@@ -25,13 +26,24 @@ pub struct ToolSpec {
     pub snippet: Option<String>,
     /// Advice on using it, for the system prompt.
     pub guidelines: Vec<String>,
+    /// Is set if the model's provider runs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_tool: Option<ProviderTool>,
 }
 
 impl ToolSpec {
     /// A spec with no output schema and no guidance.
     pub fn new(name: String, description: String, input_schema: Value) -> Self {
         let (output_schema, snippet, guidelines) = Default::default();
-        Self { name, description, input_schema, output_schema, snippet, guidelines }
+        Self {
+            name,
+            description,
+            input_schema,
+            output_schema,
+            snippet,
+            guidelines,
+            provider_tool: None,
+        }
     }
 }
 

@@ -45,6 +45,7 @@ fn json_reports_the_whole_reply() {
     let expected = json!({
         "text": "Hello\u{1b}[2J",
         "reasoning": "Greet.",
+        "citations": [],
         "tool_calls": [{"id": null, "name": "f", "arguments": {"x": 1}}, {"id": null, "name": "f", "arguments": null}],
         "finish": "length",
         "usage": {"input": 3, "output": 4},
@@ -56,6 +57,37 @@ fn json_reports_the_whole_reply() {
 fn usage_that_was_not_reported_is_not_shown_as_zero() {
     let reply = json!({"choices": [{"message": {"content": "Hi"}}]});
     assert_eq!(parsed(&ask(200, reply, &["--json"])).get("usage"), Some(&Value::Null));
+}
+
+#[test]
+fn a_file_is_attached_and_cited_or_is_refused_before_anything_is_sent() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("terms");
+    std::fs::write(&path, "%PDF-1.4").unwrap();
+    let url = crate::server::serve(|body| {
+        let document = &body["messages"][0]["content"][0];
+        let citation = json!({"document_title": document["title"], "cited_text": document["source"]["media_type"]});
+        let content = json!([{"type": "text", "text": "Yes.", "citations": [citation]}]);
+        (200, json!({"content": content, "stop_reason": "end_turn"}))
+    });
+    let ask = |model, path: &std::path::Path| {
+        let file = path.to_str().unwrap();
+        parsed(&amphi(&[
+            "ask",
+            "--model",
+            model,
+            "--base-url",
+            &url,
+            "--json",
+            "--file",
+            file,
+            "Hi",
+        ]))
+    };
+    let cited = json!([{"url": null, "title": "terms", "cited_text": "application/pdf"}]);
+    assert_eq!(ask("anthropic:claude-opus-5", &path)["citations"], cited);
+    assert_eq!(ask("ollama:m", &path)["error"]["kind"], "config");
+    crate::assert_has(ask("ollama:m", folder.path())["error"].to_string(), "cannot attach");
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use amphi_core::hook::Protected;
-use amphi_core::{Action, Error, ErrorKind, Guard, Result, RunContext, ToolCall, ToolSet, Verdict};
+use amphi_core::{
+    Action, Error, ErrorKind, Guard, ProviderTool, Result, RunContext, ToolCall, ToolSet, Verdict,
+};
 use serde_json::Value;
 
 use crate::record::clip;
@@ -154,6 +156,11 @@ impl Permit {
 }
 
 impl Guard for ActionSet {
+    async fn admit(&self, _: &RunContext, tool: &ProviderTool) -> Result<Verdict> {
+        let permit = self.judge(tool.kind.name(), tool.is_read_only(), &Value::Null);
+        Ok(permit.map_or_else(Verdict::Refuse, |permit| permit.verdict()))
+    }
+
     async fn check(&self, _: &RunContext, action: &Action) -> Result<Verdict> {
         Ok(self.judge_action(action).map_or_else(Verdict::Refuse, |permit| permit.verdict()))
     }

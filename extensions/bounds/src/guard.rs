@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use amphi_core::hook::Protected;
 use amphi_core::{
-    Action, Error, ErrorKind, Guard, Result, RunContext, StepPath, ToolOutput, Verdict,
+    Action, Error, ErrorKind, Guard, ProviderTool, Result, RunContext, StepPath, ToolOutput,
+    Verdict,
 };
 use tokio::sync::OwnedMutexGuard;
 
@@ -199,6 +200,20 @@ impl Parts {
 }
 
 impl Guard for Bounds {
+    async fn admit(&self, cx: &RunContext, tool: &ProviderTool) -> Result<Verdict> {
+        let Some(actions) = &self.0.actions else {
+            return Ok(Verdict::Refuse(
+                "bounds cannot see its calls, so it needs a contract".into(),
+            ));
+        };
+        let (verdict, parts) = (actions.admit(cx, tool).await?, self.0.clone());
+        if tool.is_read_only() {
+            return Ok(verdict);
+        }
+        let halt = in_turn(cx, move || parts.halt(None)).await?;
+        Ok(halt.map_or(verdict, |halt| Verdict::Refuse(halt.to_string())))
+    }
+
     async fn check(&self, cx: &RunContext, action: &Action) -> Result<Verdict> {
         let mut progress = self.progress(cx, action).await;
         if !progress.reach(Stage::Checked) {

@@ -330,6 +330,7 @@ fn message(message: &Message) -> Value {
         Part::Text(text) => Some(json!({"type": "text", "content": text})),
         Part::Reasoning(text) => Some(json!({"type": "reasoning", "content": text})),
         Part::Image(_) => Some(json!({"type": "image"})),
+        Part::File(file) => Some(json!({"type": "file", "mime_type": file.media_type})),
         Part::ToolCall(call) => {
             let arguments = call.parse_arguments().unwrap_or_else(|_| json!(call.arguments));
             Some(

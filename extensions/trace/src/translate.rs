@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use amphi_core::{Decision, Event, Message, Need, Part, State, ToolCall, Wait};
+use amphi_core::{Citation, Decision, Event, Message, Need, Part, State, ToolCall, Wait};
 use serde_json::json;
 
 use crate::record::{Change, Ending, Record};
@@ -15,6 +15,8 @@ pub(crate) struct Translator {
     records: Vec<Record>,
     time_ms: u64,
     replayed: bool,
+    /// The model that each open request began with. After a fallback, another answers.
+    asked: HashMap<Vec<u32>, String>,
     /// The system prompt of the latest model call.
     system: Option<Message>,
 }
@@ -69,6 +71,7 @@ impl Translator {
                 let said: Vec<_> =
                     prompt.iter().map(text_of).filter(|text| !text.is_empty()).collect();
                 self.begin(at, Kind::Model, model, said.join("\n\n"), true);
+                self.asked.insert(at.to_vec(), model.clone());
                 if *system != self.system {
                     self.note(
                         at,
@@ -91,9 +94,19 @@ impl Translator {
                 self.note(at, "retry", format!("attempt {attempt}: {error}; waits {delay_ms} ms"))
             }
             Event::ModelCompleted { response, .. } => {
+                if self.asked.remove(at).is_some_and(|asked| asked != response.model)
+                    && !response.model.is_empty()
+                {
+                    self.note(at, "answered by", &response.model);
+                }
                 let reasoning = response.message.reasoning();
                 if !reasoning.is_empty() {
                     self.note(at, "reasoning", reasoning);
+                }
+                for Citation { supports, url, title, .. } in response.message.citations() {
+                    let source: Vec<_> =
+                        [title, url].into_iter().flatten().map(String::as_str).collect();
+                    self.note(at, "citation", format!("{} for {supports:?}", source.join(" ")));
                 }
                 if let Some(refusal) = &response.refusal {
                     self.note(at, "refusal", refusal);
@@ -102,7 +115,11 @@ impl Translator {
                 let ending = Ending { usage, finish, ..Ending::done(text_of(&response.message)) };
                 self.end(at, Kind::Model, ending);
             }
-            Event::ModelFailed { error, .. } => self.end(at, Kind::Model, Ending::failed(error)),
+            Event::ProviderToolUsed { kind, input, .. } => self.note(at, kind.name(), input),
+            Event::ModelFailed { error, .. } => {
+                self.asked.remove(at);
+                self.end(at, Kind::Model, Ending::failed(error))
+            }
 
             Event::ToolStarted { call, .. } => self.begin_call(at, call, true),
             Event::ToolProgress { data, .. } => self.note(at, "progress", data),
@@ -241,6 +258,7 @@ fn text_of(message: &Message) -> String {
     let line = |part: &Part| match part {
         Part::Text(text) => Some(text.clone()),
         Part::Image(_) => Some("[image]".to_owned()),
+        Part::File(file) => Some(file.to_string()),
         Part::ToolCall(call) => Some(format!("{}({})", call.name, call.arguments)),
         _ => None,
     };

@@ -207,9 +207,10 @@ fn duration(ms: u64) -> String {
     }
 }
 
-fn tokens(Usage { input, output, cache_read, .. }: Usage) -> String {
+fn tokens(usage @ Usage { input, output, cache_read, .. }: Usage) -> String {
     let cached = if cache_read > 0 { format!(" ({cache_read} cached)") } else { String::new() };
-    format!("{} in{cached}, {output} out", count(input, "token"))
+    let cost = usage.cost().map(|dollars| format!(", ${dollars:.4}")).unwrap_or_default();
+    format!("{} in{cached}, {output} out{cost}", count(input, "token"))
 }
 
 fn count(number: u64, thing: &str) -> String {

@@ -1,11 +1,12 @@
 //! The events of a Messages reply.
 
+use amphi_core::provider::ProviderToolKind;
 use amphi_core::{Deltas, Finish, Part, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::decode::{Decoder, Reply, Slot, stream_error};
+use crate::decode::{Decoder, Reply, Slot, citation, stream_error};
 use crate::error::unreadable;
 use crate::json::{Raw, Str, or_null, parse, unquote};
 
@@ -22,6 +23,7 @@ struct Event<'a> {
     stop_reason: Option<Str<'a>>,
     stop_details: Raw<'a>,
     usage: Option<Tokens>,
+    container: Raw<'a>,
     error: Raw<'a>,
 }
 
@@ -32,6 +34,8 @@ struct Change<'a> {
     thinking: Raw<'a>,
     partial_json: Raw<'a>,
     signature: Option<Str<'a>>,
+    citation: Raw<'a>,
+    container: Raw<'a>,
     stop_reason: Option<Str<'a>>,
     stop_details: Raw<'a>,
 }
@@ -46,6 +50,7 @@ struct Start<'a> {
     id: Option<Str<'a>>,
     name: Option<Str<'a>>,
     input: Raw<'a>,
+    citations: Option<Vec<Value>>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -55,6 +60,14 @@ struct Tokens {
     cache_creation_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     output_tokens_details: Option<Details>,
+    server_tool_use: Option<Uses>,
+}
+
+/// What is billed, which leaves out a use that failed.
+#[derive(Clone, Copy, Deserialize)]
+struct Uses {
+    web_search_requests: Option<u64>,
+    web_fetch_requests: Option<u64>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -63,8 +76,11 @@ struct Details {
 }
 
 enum Block {
-    /// Text, or the arguments of a call.
-    Plain(Slot),
+    Text {
+        text: Slot,
+        citations: Vec<Value>,
+    },
+    Call(Slot),
     Thinking {
         text: Slot,
         kept: Slot,
@@ -80,6 +96,7 @@ enum Block {
 pub(super) struct Events {
     blocks: Vec<(Option<u64>, Block)>,
     uncached_input: u64,
+    container: Value,
     /// Whether thinking goes back only with a signature.
     is_signed: bool,
 }
@@ -101,8 +118,10 @@ impl Decoder for Events {
             ("message", _) => self.message(&event, reply, deltas)?,
             ("message_delta", Some(change)) => {
                 self.count(event.usage, reply);
+                self.note_container(change.container)?;
                 stop(change.stop_reason.as_deref(), change.stop_details, reply)?;
             }
+            ("content_block_stop", _) => self.close(reply, deltas),
             ("message_stop", _) => reply.is_done = true,
             _ => {}
         }
@@ -120,6 +139,14 @@ impl Decoder for Events {
                         json!({"type": "thinking", "thinking": text, "signature": signature});
                     reply.kept(kept).into_iter().for_each(|kept| kept.clone_from(&block));
                 }
+                Block::Text { text: slot, citations } if !citations.is_empty() => {
+                    let Some(Part::Text(text)) = reply.part(slot) else { continue };
+                    let mut parts: Vec<_> = citations.iter().map(|it| citation(it, text)).collect();
+                    // A blank text is not sent back, and its citations must not go with another.
+                    let is_sent = !text.trim().is_empty();
+                    parts.extend(is_sent.then(|| reply.replay(json!({"citations": citations}))));
+                    reply.insert_after(slot, parts);
+                }
                 Block::Opaque { kept, input } => {
                     if let (Some(Value::Object(block)), Ok(input)) =
                         (reply.kept(kept), parse(&input))
@@ -130,12 +157,15 @@ impl Decoder for Events {
                 _ => {}
             }
         }
+        if !self.container.is_null() {
+            reply.keep(json!({"container": self.container}));
+        }
     }
 }
 
 impl Events {
     pub fn new(is_signed: bool) -> Self {
-        Self { blocks: Vec::new(), uncached_input: 0, is_signed }
+        Self { blocks: Vec::new(), uncached_input: 0, container: Value::Null, is_signed }
     }
 
     fn message(
@@ -146,9 +176,37 @@ impl Events {
     ) -> Result<()> {
         for block in message.content.iter().flatten() {
             self.start(None, block.get(), reply, deltas)?;
+            self.close(reply, deltas);
         }
+        self.note_container(message.container)?;
         self.count(message.usage, reply);
         stop(message.stop_reason.as_deref(), message.stop_details, reply)
+    }
+
+    fn note_container(&mut self, container: Raw<'_>) -> Result<()> {
+        if let Some(container) = container {
+            self.container =
+                parse::<Value>(container.get())?.get("id").cloned().unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    /// Takes note of the last block, if it is a call of one of the provider's own tools.
+    fn close(&mut self, reply: &mut Reply, deltas: &mut Deltas<'_>) {
+        let Some((_, Block::Opaque { kept, input })) = self.blocks.last() else { return };
+        let Some(call) = reply.kept(*kept).filter(|it| it["type"] == "server_tool_use") else {
+            return;
+        };
+        let (kind, field) = match call["name"].as_str().unwrap_or_default() {
+            "web_search" => (ProviderToolKind::WebSearch, "query"),
+            "web_fetch" => (ProviderToolKind::WebFetch, "url"),
+            "code_execution" => (ProviderToolKind::CodeExecution, "code"),
+            "bash_code_execution" => (ProviderToolKind::CodeExecution, "command"),
+            "text_editor_code_execution" => (ProviderToolKind::CodeExecution, "path"),
+            _ => return,
+        };
+        let input: Value = parse(input).unwrap_or_else(|_| call["input"].clone());
+        reply.note_use(kind, input[field].as_str().unwrap_or_default(), deltas);
     }
 
     fn start(
@@ -166,7 +224,10 @@ impl Events {
             slot
         };
         let block = match &*start.kind {
-            "text" => Block::Plain(open(Part::Text(String::new()), start.text)),
+            "text" => Block::Text {
+                text: open(Part::Text(String::new()), start.text),
+                citations: start.citations.unwrap_or_default(),
+            },
             "thinking" => Block::Thinking {
                 text: open(Part::Reasoning(String::new()), start.thinking),
                 kept: reply.keep(Value::Null),
@@ -176,7 +237,7 @@ impl Events {
                 // A streamed call opens with an empty object, which its fragments replace.
                 let input = start.input.map(RawValue::get).filter(|input| input.contains('"'));
                 let (id, name) = (start.id.unwrap_or_default(), start.name.unwrap_or_default());
-                Block::Plain(reply.add_call(&id, &name, input.unwrap_or_default(), deltas))
+                Block::Call(reply.add_call(&id, &name, input.unwrap_or_default(), deltas))
             }
             _ => Block::Opaque { kept: reply.keep(parse(json)?), input: String::new() },
         };
@@ -197,7 +258,18 @@ impl Events {
         let (held, more) = match (block, text, &change.signature) {
             (Block::Thinking { signature, .. }, None, Some(more)) => (signature, (**more).into()),
             (Block::Opaque { input, .. }, Some(text), _) => (input, unquote(text.get())?),
-            (&mut (Block::Plain(slot) | Block::Thinking { text: slot, .. }), Some(text), _) => {
+            (Block::Text { citations, .. }, None, _) if let Some(citation) = change.citation => {
+                reply.count(citation.get().len());
+                citations.push(parse(citation.get())?);
+                return Ok(());
+            }
+            (
+                &mut (Block::Call(slot)
+                | Block::Text { text: slot, .. }
+                | Block::Thinking { text: slot, .. }),
+                Some(text),
+                _,
+            ) => {
                 reply.append(slot, &unquote(text.get())?, deltas);
                 return Ok(());
             }
@@ -216,6 +288,8 @@ impl Events {
             (&mut usage.cache_write, tokens.cache_creation_input_tokens),
             (&mut usage.output, tokens.output_tokens),
             (&mut usage.reasoning, tokens.output_tokens_details.and_then(|d| d.thinking_tokens)),
+            (&mut usage.web_searches, tokens.server_tool_use.and_then(|it| it.web_search_requests)),
+            (&mut usage.web_fetches, tokens.server_tool_use.and_then(|it| it.web_fetch_requests)),
         ] {
             *count = reported.unwrap_or(*count);
         }

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use amphi_core::text::is_name_char;
-use amphi_core::{Part, Result, Role};
+use amphi_core::{Part, Response, Result, Role};
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
+use crate::encode::files::Kind;
 use crate::encode::history::{self, Piece, Source, TextOr, Turn};
 use crate::json::{write, write_item};
 
@@ -24,6 +25,15 @@ enum Block<'a> {
         text: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        citations: Option<&'a Value>,
+    },
+    Document {
+        source: Value,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        title: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        citations: Option<Value>,
     },
     Image {
         source: Image<'a>,
@@ -59,7 +69,10 @@ pub(super) fn write_turn(
     let (role, content) = match turn.message.role() {
         Role::System => {
             // A breakpoint of its own lets other conversations share the tools and the prompt.
-            return write(out, &[Block::Text { text: &turn.message.text(), cache_control }]);
+            return write(
+                out,
+                &[Block::Text { text: &turn.message.text(), cache_control, citations: None }],
+            );
         }
         Role::User => (Role::User, history::content(turn.message.parts(), block)?),
         Role::Tool => (Role::User, results(turn)?),
@@ -70,7 +83,18 @@ pub(super) fn write_turn(
 
 fn block(piece: Piece<'_>) -> Block<'_> {
     match piece {
-        Piece::Text(text) => Block::Text { text, cache_control: None },
+        Piece::Text(text) => Block::Text { text, cache_control: None, citations: None },
+        Piece::File(it) => Block::Document {
+            source: match (it.url(), it.kind) {
+                (Some(url), _) => json!({"type": "url", "url": url}),
+                (_, Kind::Text) => {
+                    json!({"type": "text", "media_type": it.sent_type(), "data": it.text()})
+                }
+                _ => json!({"type": "base64", "media_type": it.media_type, "data": it.base64()}),
+            },
+            title: it.file.name.as_deref(),
+            citations: it.file.is_cited.then(|| json!({"enabled": true})),
+        },
         Piece::Image(Source::Url(url)) => Block::Image { source: Image::Url { url } },
         Piece::Image(Source::Base64 { media_type, data }) => {
             Block::Image { source: Image::Base64 { media_type, data } }
@@ -84,7 +108,7 @@ fn call_id<'a>(turn: Turn<'a>, id: &'a str, nth: usize) -> Cow<'a, str> {
 
 fn results(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
     let blocks = turn.message.tool_results().enumerate().map(|(nth, result)| {
-        let content = match history::images(&result.content).next() {
+        let content = match result.content.iter().find(|part| history::is_media(part)) {
             Some(_) => TextOr::List(history::content(&result.content, block)?),
             None => TextOr::Text(history::or_nothing(result.text())),
         };
@@ -111,10 +135,18 @@ fn assistant(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
                 });
                 calls += 1;
             }
-            _ => blocks.extend(turn.own(part).map(Block::Kept)),
+            Part::Replay(mark) if mark.issuer == Response::PAUSED => return Ok(blocks),
+            // Kept data is a whole block, the citations of the text before it, or the container.
+            _ => match (turn.own(part), blocks.last_mut()) {
+                (Some(kept), _) if kept.get("type").is_some() => blocks.push(Block::Kept(kept)),
+                (Some(kept), Some(Block::Text { citations: none @ None, .. })) => {
+                    *none = kept.get("citations")
+                }
+                _ => {}
+            },
         }
     }
-    // A message may not end in thinking.
+    // Unless it is paused, a message may not end in thinking or in an open call of the provider's.
     while let Some(Block::Kept(_)) = blocks.last() {
         blocks.pop();
     }

@@ -3,18 +3,15 @@
 mod decode;
 mod messages;
 
-use amphi_core::provider::WireKey;
-use amphi_core::{Effort, Message, OutputFormat, Request, Result, Role, ToolChoice};
+use amphi_core::provider::{ProviderTool, ProviderToolKind, WireKey};
+use amphi_core::{Effort, OutputFormat, Request, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
-use crate::encode::{Adapter, Layout, Options, Plan, Turn, schema};
+use crate::encode::files::{Attachment, Kind, Takes};
+use crate::encode::path_segment;
+use crate::encode::{Adapter, Layout, Options, Plan, Turn, claude, schema};
 use crate::json::write;
-use crate::profile::{Thinking, thinking_budget};
-
-const LEAST_BUDGET: u32 = 1024;
-/// The protocol demands a limit. This one is for a model whose own is not known.
-const USUAL_MAX_TOKENS: u32 = 8192;
 
 pub(crate) struct Anthropic {
     pub options: Options,
@@ -25,47 +22,22 @@ impl Anthropic {
         let is_wanted = self.options.cache && !self.options.profile.omits("cache_control");
         is_wanted.then(|| json!({"type": "ephemeral"}))
     }
-
-    /// The values of `thinking` and of `output_config.effort`.
-    fn reasoning(&self, effort: Option<Effort>, max_tokens: u32) -> (Value, Option<&str>) {
-        let profile = &self.options.profile;
-        let level = match (profile.thinking, effort) {
-            (Thinking::Budget, Some(effort)) => {
-                // A quarter of the limit stays for the answer, where the least budget allows that.
-                let budget = thinking_budget(effort).min(max_tokens / 4 * 3).max(LEAST_BUDGET);
-                let thinks = effort > Effort::Off && budget < max_tokens;
-                let enabled = json!({"type": "enabled", "budget_tokens": budget});
-                return (if thinks { enabled } else { json!({"type": "disabled"}) }, None);
-            }
-            (_, Some(Effort::Off)) => {
-                let name = Some(profile.name_of(Effort::Off)).filter(|name| *name != "none");
-                return (json!({"type": name.unwrap_or("disabled")}), None);
-            }
-            (_, Some(effort)) => Some(profile.name_of(effort)),
-            // It is their default, and is named only to carry `block_binding`.
-            _ if profile.bound_thinking => None,
-            _ => return (Value::Null, None),
-        };
-        // Compaction, hooks and think units rewrite the conversation, which must not end the run.
-        let binding = json!({"prefix_mismatch_behavior": "drop_block"});
-        let thinking = json!({
-            "type": "adaptive",
-            "display": level.map(|_| "summarized"),
-            "block_binding": profile.bound_thinking.then_some(binding),
-        });
-        (thinking, level)
-    }
 }
 
 impl Adapter for Anthropic {
     fn path(&self, base: &str) -> String {
-        format!("{}/v1/messages", base.trim_end_matches("/v1"))
+        let Options { model, is_on_vertex, stream, .. } = &self.options;
+        match (is_on_vertex, stream) {
+            (true, true) => format!("{base}/models/{}:streamRawPredict", path_segment(model)),
+            (true, false) => format!("{base}/models/{}:rawPredict", path_segment(model)),
+            (false, _) => format!("{}/v1/messages", base.trim_end_matches("/v1")),
+        }
     }
 
     fn headers(&self) -> Vec<(&'static str, &'static str)> {
         let mut headers = vec![("anthropic-version", "2023-06-01")];
         if self.options.profile.bound_thinking {
-            headers.push(("anthropic-beta", "thinking-binding-controls-2026-08-01"));
+            headers.push(("anthropic-beta", claude::BINDING_BETA));
         }
         headers
     }
@@ -75,13 +47,7 @@ impl Adapter for Anthropic {
     }
 
     fn effort(&self, request: &Request, issuer: &str) -> Option<Effort> {
-        let needs_signature =
-            self.options.profile.thinking == Thinking::Budget && self.options.is_own;
-        request.effort.filter(|effort| {
-            !(needs_signature
-                && *effort > Effort::Off
-                && is_in_unsigned_turn(&request.messages, issuer))
-        })
+        claude::effort(&self.options, request, issuer)
     }
 
     fn can_express(&self, format: &OutputFormat) -> Result<bool> {
@@ -90,6 +56,36 @@ impl Adapter for Anthropic {
                 write(out, &schema::anthropic_strict(format.schema()).is_some())
             });
         Ok(*verdict? == *b"true")
+    }
+
+    fn takes(&self, file: Attachment<'_>) -> Takes {
+        match file.kind {
+            Kind::Pdf => Takes::BytesOrUrl,
+            Kind::Text if self.options.is_own => Takes::Bytes,
+            Kind::Text => Takes::AsText,
+            _ => Takes::No,
+        }
+    }
+
+    fn provider_tools(&self, plan: &Plan<'_>) -> Result<Vec<Value>> {
+        plan.check_limits(|tool| [tool.is_read_only(); 2])?;
+        let entry = |tool: &&ProviderTool| {
+            let (name, mut entry) = (tool.kind.name(), json!({}));
+            let version = match tool.kind {
+                ProviderToolKind::WebSearch => 20250305,
+                ProviderToolKind::WebFetch => 20250910,
+                _ => 20260120,
+            };
+            let fields = json!({
+                "type": format!("{name}_{version}"),
+                "name": name,
+                "max_uses": tool.max_uses,
+                "allowed_domains": Some(&tool.allowed_domains).filter(|domains| !domains.is_empty()),
+            });
+            json_patch::merge(&mut entry, &fields);
+            entry
+        };
+        Ok(plan.provider_tools.iter().map(entry).collect())
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
@@ -101,16 +97,21 @@ impl Adapter for Anthropic {
     }
 
     fn settings(&self, plan: &Plan<'_>) -> Value {
-        let max_tokens =
-            plan.sampling.max_tokens.or(self.options.profile.output).unwrap_or(USUAL_MAX_TOKENS);
-        let (thinking, effort) = self.reasoning(plan.effort, max_tokens);
+        let max_tokens = plan
+            .sampling
+            .max_tokens
+            .or(self.options.profile.output)
+            .unwrap_or(claude::USUAL_MAX_TOKENS);
+        let (thinking, effort) = claude::reasoning(&self.options.profile, plan.effort, max_tokens);
         json!({
-            "model": self.options.model,
+            "model": (!self.options.is_on_vertex).then_some(&self.options.model),
+            "anthropic_version": self.options.is_on_vertex.then_some("vertex-2023-10-16"),
             "stream": self.options.stream,
             "max_tokens": max_tokens,
             "temperature": plan.sampling.temperature,
             "cache_control": self.cache_control(),
             "thinking": thinking,
+            "container": plan.container,
             "tool_choice": match &plan.choice {
                 ToolChoice::None => json!({"type": "none"}),
                 ToolChoice::Required => json!({"type": "any"}),
@@ -127,14 +128,4 @@ impl Adapter for Anthropic {
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::new(decode::Events::new(self.options.is_own))
     }
-}
-
-/// Whether the conversation stands amid tool calls that no thinking of this provider led to, as
-/// after a change of provider. Thinking with a budget cannot begin there.
-fn is_in_unsigned_turn(messages: &[Message], issuer: &str) -> bool {
-    let replies = messages.iter().rev().filter(|message| message.role() == Role::Assistant);
-    let mut open = replies.take_while(|message| message.tool_calls().next().is_some()).peekable();
-    let is_signed =
-        |message| Turn { message, issuer, repeats_at: None }.own_data().next().is_some();
-    open.peek().is_some() && !open.any(is_signed)
 }

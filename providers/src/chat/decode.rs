@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
-use crate::decode::{Decoder, Ending, Reply, Tokens, stream_error};
+use crate::decode::{Decoder, Ending, Reply, Tokens, annotation, stream_error};
 use crate::json::{Few, Raw, Str, filled, parse, unquote};
 
 #[derive(Deserialize)]
@@ -48,6 +48,7 @@ struct Change<'a> {
     refusal: Raw<'a>,
     tool_calls: Option<Few<Fragment<'a>>>,
     extra_content: Raw<'a>,
+    annotations: Raw<'a>,
 }
 
 /// A part of Mistral's content.
@@ -72,6 +73,7 @@ pub(super) struct Chunks {
     blocks: Vec<(String, Option<String>)>,
     /// What Gemini wants back on the message.
     extra_content: Option<Value>,
+    annotations: Vec<Value>,
 }
 
 impl Decoder for Chunks {
@@ -132,6 +134,12 @@ impl Decoder for Chunks {
             reply.finish.get_or_insert(Finish::Stop);
         }
         self.calls.release(reply, deltas);
+        if !self.annotations.is_empty() {
+            let text = reply.whole_text();
+            for source in self.annotations.iter().filter_map(|it| it.get("url_citation")) {
+                reply.open(annotation(source, &text));
+            }
+        }
         if !self.details.is_empty() {
             reply.keep(json!({"details": self.details}));
         } else if self.blocks.iter().any(|(_, signature)| signature.is_some()) {
@@ -181,6 +189,10 @@ impl Chunks {
         }
         if let Some(raw) = filled(change.refusal) {
             reply.add_refusal(&unquote(raw.get())?);
+        }
+        if let Some(raw) = change.annotations.filter(|raw| raw.get() != "[]") {
+            reply.count(raw.get().len());
+            self.annotations.extend(parse::<Vec<Value>>(raw.get())?);
         }
         if let Some(raw) = change.extra_content {
             reply.count(raw.get().len());

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::dialect::Dialect;
+use crate::encode::files::Kind;
 use crate::encode::history::{self, Piece, TextOr, Turn};
 use crate::json::write_item;
 use crate::profile::Profile;
@@ -47,6 +48,8 @@ enum Content<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         signature: Option<&'a str>,
     },
+    #[serde(untagged)]
+    File(Value),
 }
 
 #[derive(Serialize)]
@@ -89,7 +92,7 @@ pub(super) fn write_turn(
     match turn.message.role() {
         Role::Assistant => assistant(dialect, profile, turn, out),
         Role::Tool => results(dialect, profile, turn, out),
-        role => said(role, turn.message.parts(), out),
+        role => said(dialect, role, turn.message.parts(), out),
     }
 }
 
@@ -164,7 +167,7 @@ fn results(dialect: Dialect, profile: &Profile, turn: Turn<'_>, out: &mut Vec<u8
         let content = TextOr::Text(history::result_text(result));
         write_item(out, &Message { tool_call_id, ..Message::new(Role::Tool, content) })?;
     }
-    let following = history::after_results(turn.message);
+    let following = history::after_results(turn.message, history::is_media);
     if following.is_empty() {
         return Ok(());
     }
@@ -172,16 +175,35 @@ fn results(dialect: Dialect, profile: &Profile, turn: Turn<'_>, out: &mut Vec<u8
         let content = TextOr::Text(history::ACKNOWLEDGEMENT.into());
         write_item(out, &Message::new(Role::Assistant, content))?;
     }
-    said(Role::User, &following, out)
+    said(dialect, Role::User, &following, out)
 }
 
 /// Writes the system prompt or a user's message.
-fn said(role: Role, parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
+fn said(dialect: Dialect, role: Role, parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
     let content = match parts {
         [Part::Text(text)] => TextOr::Text(history::or_nothing(text.into())),
+        // Some servers take a list only for the sake of images.
+        _ if !parts.iter().any(history::is_media) => {
+            let texts: Vec<_> = parts.iter().filter_map(Part::as_text).collect();
+            TextOr::Text(history::or_nothing(texts.join("\n").into()))
+        }
         _ => TextOr::List(history::content(parts, |piece| match piece {
             Piece::Text(text) => Content::Text { text },
             Piece::Image(image) => Content::ImageUrl { image_url: Url { url: image.into_url() } },
+            Piece::File(it) => Content::File(match (it.kind, dialect) {
+                (Kind::Audio, Dialect::Mistral) => {
+                    json!({"type": "input_audio", "input_audio": it.base64()})
+                }
+                (Kind::Audio, _) => {
+                    json!({"type": "input_audio", "input_audio": {"data": it.base64(), "format": it.extension()}})
+                }
+                (_, Dialect::Mistral) => {
+                    json!({"type": "document_url", "document_url": it.any_url(), "document_name": it.name()})
+                }
+                _ => {
+                    json!({"type": "file", "file": {"filename": it.name(), "file_data": it.any_url()}})
+                }
+            }),
         })?),
     };
     write_item(out, &Message::new(role, content))

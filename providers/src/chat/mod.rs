@@ -9,6 +9,7 @@ use amphi_core::{Effort, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
+use crate::encode::files::{Attachment, Kind, Takes};
 use crate::encode::{Adapter, Options, Plan, Turn, strict};
 pub(crate) use dialect::Dialect;
 
@@ -27,6 +28,18 @@ impl Adapter for Chat {
             _ => "",
         };
         format!("{base}{version}/chat/completions")
+    }
+
+    fn takes(&self, file: Attachment<'_>) -> Takes {
+        match (file.kind, self.dialect) {
+            (Kind::Text, _) => Takes::AsText,
+            (Kind::Pdf, Dialect::OpenRouter | Dialect::Mistral) => Takes::BytesOrUrl,
+            (Kind::Audio, Dialect::OpenAi) if !["mp3", "wav"].contains(&file.extension()) => {
+                Takes::No
+            }
+            (Kind::Pdf | Kind::Audio, _) => Takes::Bytes,
+            (Kind::Other, _) => Takes::No,
+        }
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {

@@ -26,7 +26,8 @@ impl Asked {
 
     /// The names that a call may have.
     pub(super) fn tool_names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.tools.iter().map(|spec| &*spec.name).chain(self.answer_tool.as_deref())
+        let functions = self.tools.iter().filter(|spec| spec.provider_tool.is_none());
+        functions.map(|spec| &*spec.name).chain(self.answer_tool.as_deref())
     }
 
     pub fn renames(&self, tool: &str) -> Option<Renames<'_>> {

@@ -8,6 +8,7 @@ pub(crate) enum Ending {
     Stop,
     Calls,
     Length,
+    Paused,
     Refusal,
     MalformedCall,
     /// Any reason that is not known, since the reply may have been stopped anywhere.
@@ -44,7 +45,8 @@ impl Ending {
             | "unexpected_tool_call"
             | "malformed_tool_use"
             | "tool_use_failed" => Self::MalformedCall,
-            "pause_turn" | "continuation" => Self::Length,
+            "pause_turn" => Self::Paused,
+            "continuation" => Self::Length,
             "spii" | "language" | "escalation" | "pup_limited_disabled" => Self::Refusal,
             _ if shows(LENGTH) => Self::Length,
             _ if shows(REFUSAL) => Self::Refusal,

@@ -103,10 +103,17 @@ const MALFORMED_CALL: &[&str] = &[
 const UNFIT: &[&str] = &["input is not supported", "jinja exception", "must alternate", "--jinja"];
 const AUTH: &[&str] =
     &["api_key_invalid", "invalid_api_key", "authentication_error", "permission_error"];
-const RATE: &[&str] =
-    &["rate_limit", "rate limit", "ratelimit", "resource_exhausted", "too_many_requests"];
+const RATE: &[&str] = &[
+    "throttl",
+    "rate_limit",
+    "rate limit",
+    "ratelimit",
+    "resource_exhausted",
+    "too_many_requests",
+];
 const INVALID: &[&str] = &[
     "invalid_",
+    "validationexception",
     "not_found",
     "data_residency_mismatch",
     "image_too_",
@@ -130,7 +137,7 @@ fn classify(status: Option<u16>, body: &[u8]) -> Error {
     let root: Value = serde_json::from_slice(body).unwrap_or_default();
     let root = root.get(0).unwrap_or(&root);
     let error = root.get("error").filter(|error| error.is_object()).unwrap_or(root);
-    let said = [&error["message"], &error["error"], &error["detail"], error];
+    let said = [&error["message"], &error["Message"], &error["error"], &error["detail"], error];
     let mut message = match said.into_iter().find_map(Value::as_str) {
         Some(said) if !said.is_empty() => said.to_owned(),
         _ => excerpt(body),
@@ -168,7 +175,7 @@ fn classify(status: Option<u16>, body: &[u8]) -> Error {
         _ if shows(UNFIT) => ErrorKind::BadRequest,
         Some(401 | 403 | 407) => ErrorKind::Auth,
         Some(408) => ErrorKind::Transport,
-        Some(409 | 500..600) => ErrorKind::Server,
+        Some(409 | 424 | 500..600) => ErrorKind::Server,
         _ if shows(AUTH) => ErrorKind::Auth,
         Some(400..500) => ErrorKind::BadRequest,
         _ if shows(RATE) => ErrorKind::RateLimit,

@@ -16,6 +16,8 @@ pub(super) enum Framing {
     ServerSentEvents,
     JsonLines,
     Whole,
+    /// AWS's, which is binary.
+    EventStream,
 }
 
 impl Framing {
@@ -25,6 +27,8 @@ impl Framing {
             Self::ServerSentEvents
         } else if media_type.eq_ignore_ascii_case("application/x-ndjson") {
             Self::JsonLines
+        } else if cfg!(feature = "bedrock") && media_type.ends_with("vnd.amazon.eventstream") {
+            Self::EventStream
         } else {
             Self::Whole
         }
@@ -81,6 +85,13 @@ impl Frames {
         if self.received > MOST_STREAM_BYTES {
             return Err(unreadable("the stream is longer than 2 GiB"));
         }
+        #[cfg(feature = "bedrock")]
+        if self.framing == Framing::EventStream {
+            self.line.extend_from_slice(bytes);
+            let read = super::event_stream::cut(&self.line, on_data)?;
+            self.line.drain(..read);
+            return self.check_size(0);
+        }
         if self.is_settled {
             return self.cut(bytes, on_data);
         }
@@ -125,10 +136,15 @@ impl Frames {
                 self.read_line(&whole, on_data)?;
             }
         }
-        if self.held() + bytes.len() > MOST_EVENT_BYTES {
+        self.check_size(bytes.len())?;
+        self.line.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn check_size(&self, more: usize) -> Result<()> {
+        if self.held() + more > MOST_EVENT_BYTES {
             return Err(unreadable("one event is larger than 32 MiB"));
         }
-        self.line.extend_from_slice(bytes);
         Ok(())
     }
 

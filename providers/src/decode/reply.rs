@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use amphi_core::provider::ProviderToolKind;
 use amphi_core::text::clip;
 use amphi_core::{Delta, Deltas, Finish, Part, Replay, Response, Result, ToolCall, Usage};
 use serde_json::Value;
@@ -56,6 +57,8 @@ struct Content {
     opened: Option<Slot>,
     /// Reasoning that came as text.
     thought: String,
+    /// Parts that go right after others, in the order of those.
+    insertions: Vec<(Slot, Vec<Part>)>,
 }
 
 /// What is known of a call beside its part.
@@ -120,6 +123,16 @@ impl Reply {
     pub fn add_reasoning(&mut self, text: &str, deltas: &mut Deltas<'_>) {
         let slot = self.reasoning();
         self.append(slot, text, deltas);
+    }
+
+    /// Counts a use of one of the provider's own tools, and shows it.
+    pub fn note_use(&mut self, kind: ProviderToolKind, input: &str, deltas: &mut Deltas<'_>) {
+        *match kind {
+            ProviderToolKind::WebSearch => &mut self.usage.web_searches,
+            ProviderToolKind::WebFetch => &mut self.usage.web_fetches,
+            _ => &mut self.usage.code_executions,
+        } += 1;
+        deltas.send(Delta::ProviderTool { kind, input });
     }
 
     pub fn add_refusal(&mut self, text: &str) {
@@ -220,6 +233,7 @@ impl Reply {
             Ending::Stop => Finish::Stop,
             Ending::Calls => Finish::ToolCalls,
             Ending::Length => Finish::Length,
+            Ending::Paused => Finish::Paused,
             Ending::Refusal => Finish::Refusal,
             Ending::MalformedCall => {
                 return Err(malformed_call(clip(&explained(), MOST_REASON_BYTES)));
@@ -248,11 +262,24 @@ impl Reply {
 
     /// Keeps data that this provider, and no other, gets back in this place.
     pub fn keep(&mut self, data: Value) -> Slot {
-        self.open(Part::Replay(Replay { issuer: self.issuer.to_string(), data }))
+        self.open(self.replay(data))
+    }
+
+    pub fn replay(&self, data: Value) -> Part {
+        Part::Replay(Replay { issuer: self.issuer.to_string(), data })
+    }
+
+    /// Puts parts right after one that is not the last. Call it in the order of the slots.
+    pub fn insert_after(&mut self, slot: Slot, parts: Vec<Part>) {
+        self.content.insertions.push((slot, parts));
     }
 
     pub fn part(&mut self, slot: Slot) -> Option<&mut Part> {
         self.content.parts.get_mut(slot.part)
+    }
+
+    pub fn whole_text(&self) -> String {
+        self.content.parts.iter().filter_map(Part::as_text).collect()
     }
 
     pub fn call(&self, slot: Slot) -> Option<&ToolCall> {
@@ -295,7 +322,10 @@ impl Reply {
             matches!(finish, Finish::Stop | Finish::ToolCalls) && self.content.refusal.is_empty();
         self.finish_opening(is_whole, deltas)?;
         self.finish_calls(deltas);
-        let Content { mut parts, calls, refusal, thought, .. } = self.content;
+        let Content { mut parts, calls, refusal, thought, insertions, .. } = self.content;
+        for (slot, after) in insertions.into_iter().rev() {
+            parts.splice(slot.part + 1..slot.part + 1, after);
+        }
         if !thought.is_empty() {
             parts.insert(0, Part::Reasoning(thought));
         }
@@ -311,7 +341,7 @@ impl Reply {
         response.usage = self.usage;
         response.refusal = Some(refusal).filter(|refusal| !refusal.is_empty());
         match finish {
-            Finish::Length | Finish::Refusal => response.finish = finish,
+            Finish::Length | Finish::Refusal | Finish::Paused => response.finish = finish,
             _ if !is_whole => response.finish = Finish::Refusal,
             _ if calls.is_empty() => check_answer(&response.message.text(), finish, &self.asked)?,
             _ => {}

@@ -1,17 +1,19 @@
 //! What a wire format supplies.
 
-use amphi_core::{Effort, OutputFormat, Request, Result};
+use amphi_core::{Effort, Message, OutputFormat, Request, Result};
 use serde_json::Value;
 
+use super::files::{Attachment, Kind, Takes};
 use super::history::Turn;
 use super::options::Options;
 use super::plan::Plan;
 use crate::decode::Decoder;
+use crate::error::misconfigured;
 
 /// The fixed text of a format's requests.
 pub(crate) struct Layout {
-    /// What opens the list of tools, and what closes it.
-    pub tools: [&'static str; 2],
+    /// What opens the list of tools, what follows the functions in it, and what closes it.
+    pub tools: [&'static str; 3],
     /// The field of the system prompt, if that is not the first message.
     pub system: Option<&'static str>,
     pub messages: &'static str,
@@ -19,7 +21,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub const USUAL: Self =
-        Self { tools: [r#""tools":["#, "],"], system: None, messages: r#""messages":["# };
+        Self { tools: [r#""tools":["#, "", "],"], system: None, messages: r#""messages":["# };
 }
 
 pub(crate) type MakeAdapter = fn(Options) -> Box<dyn Adapter>;
@@ -32,6 +34,26 @@ pub(crate) trait Adapter: Send + Sync {
     /// Headers that every request needs.
     fn headers(&self) -> Vec<(&'static str, &'static str)> {
         Vec::new()
+    }
+
+    /// The body of a format that does not write it in pieces.
+    fn whole_body(&self, _: &Request) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// What follows the list of tools, where that stands in an object with the tool choice.
+    fn after_tools(&self, _: &Plan<'_>) -> Option<String> {
+        None
+    }
+
+    /// Whether the request is refused without any tool.
+    fn needs_a_tool(&self, _: &Request) -> bool {
+        false
+    }
+
+    /// A block to add to the content of the last message, with a comma before it.
+    fn last_block(&self, _last: &Message) -> Option<&'static str> {
+        None
     }
 
     fn layout(&self) -> Layout {
@@ -53,6 +75,16 @@ pub(crate) trait Adapter: Send + Sync {
         &["image/png", "image/jpeg", "image/gif", "image/webp"]
     }
 
+    /// How this file is taken. Text can always go as part of a message.
+    fn takes(&self, file: Attachment<'_>) -> Takes {
+        if file.kind == Kind::Text { Takes::AsText } else { Takes::No }
+    }
+
+    /// The entries of the list of tools for those that the provider runs.
+    fn provider_tools(&self, _: &Plan<'_>) -> Result<Vec<Value>> {
+        Err(misconfigured("a provider's own tools need `openai:`, `anthropic:` or `gemini:`"))
+    }
+
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value;
 
     /// Writes a message as any number of list items, each with a comma before it. Where the system
@@ -64,4 +96,15 @@ pub(crate) trait Adapter: Send + Sync {
     fn settings(&self, plan: &Plan<'_>) -> Value;
 
     fn decoder(&self) -> Box<dyn Decoder>;
+}
+
+/// A model's name as one segment of a path. Vertex's names have an `@`.
+pub(crate) fn path_segment(name: &str) -> String {
+    let escaped = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"-_.~@".contains(&byte) => {
+            char::from(byte).to_string()
+        }
+        _ => format!("%{byte:02X}"),
+    };
+    name.bytes().map(escaped).collect()
 }

@@ -48,6 +48,17 @@ impl Body {
         }
     }
 
+    /// Adds to the list that the last item ends in, without copying that item.
+    pub fn add_to_last_list(&mut self, more: &'static str) {
+        const END: &str = "]}";
+        if let Some(last) = self.chunks.last_mut().filter(|last| last.ends_with(END.as_bytes())) {
+            last.truncate(last.len() - END.len());
+            self.remaining -= END.len();
+            self.text(more);
+            self.text(END);
+        }
+    }
+
     /// How many bytes are still to be sent.
     pub fn remaining(&self) -> usize {
         self.remaining

@@ -3,10 +3,12 @@
 
 use amphi_core::provider::WireKey;
 use amphi_core::text::stable_hash;
-use amphi_core::{Image, Message, Part, Result, Role};
+use amphi_core::{Image, Message, Part, Response, Result, Role};
 use smallvec::{SmallVec, smallvec};
 
-use super::history::images;
+use super::adapter::Adapter;
+use super::files;
+use super::history::{images, is_media};
 use super::media;
 use super::options::Options;
 use crate::decode::Asked;
@@ -34,6 +36,7 @@ pub(super) fn groups<'a>(
 fn is_silent(message: &Message) -> bool {
     let has_content = |part: &Part| match part {
         Part::Text(text) => !text.trim_start().is_empty(),
+        Part::Replay(replay) => replay.issuer == Response::PAUSED,
         other => matches!(other, Part::ToolCall(_)),
     };
     message.role() == Role::Assistant && !message.parts().iter().any(has_content)
@@ -83,29 +86,32 @@ pub(super) fn digest(messages: &[&Message]) -> Result<[u8; 8]> {
     Ok(stable_hash(&all).to_le_bytes())
 }
 
-/// The message with its calls in mended names, and a notice for each image of a tool that the
-/// model cannot take. A tool's choice must not end the run, but a user's own image is an error.
+/// The message with its calls in mended names, and its images and files as the model takes them.
 pub(super) fn fitted(
     message: &Message,
-    (options, image_types): (&Options, &[&str]),
+    (options, adapter): (&Options, &dyn Adapter),
     asked: &Asked,
 ) -> Result<Message> {
-    if !options.profile.images && images(message.parts()).next().is_some() {
-        return Err(misconfigured(format!(
-            "`{}` takes only text, and a message has an image: use another model, or \
-             `.profile(\"images=yes\")` if yours does take them",
-            options.model
-        )));
-    }
-    let notice = |image: &Image| match media::type_of(image) {
-        _ if !options.profile.images => Some("you can read only text".to_owned()),
-        Some(other) if !image_types.contains(&other) => Some(format!("you cannot read {other}")),
-        _ => None,
-    };
-    let mut results = message.tool_results().flat_map(|result| images(&result.content));
-    if !asked.has_renames && results.all(|image| notice(image).is_none()) {
+    let results = message.tool_results().flat_map(|result| &result.content);
+    if !asked.has_renames && !results.chain(message.parts()).any(is_media) {
         return Ok(message.clone());
     }
+    let fit_file = |part: &mut Part| -> Result<()> {
+        if let Part::File(file) = part
+            && let Some(other) = files::fitted(file, options, |file| adapter.takes(file))?
+        {
+            *part = other;
+        }
+        Ok(())
+    };
+    // A screenshot that a tool adds must not end the run.
+    let notice = |image: &Image| match media::type_of(image) {
+        _ if !options.profile.images => Some("you can read only text".to_owned()),
+        Some(other) if !adapter.image_types().contains(&other) => {
+            Some(format!("you cannot read {other}"))
+        }
+        _ => None,
+    };
     let mut parts = message.parts().to_vec();
     for part in &mut parts {
         match part {
@@ -116,6 +122,7 @@ pub(super) fn fitted(
             }
             Part::ToolResult(result) => {
                 for part in &mut result.content {
+                    fit_file(part)?;
                     if let Part::Image(image) = part
                         && let Some(why) = notice(image)
                     {
@@ -123,8 +130,15 @@ pub(super) fn fitted(
                     }
                 }
             }
-            _ => {}
+            other => fit_file(other)?,
         }
+    }
+    if !options.profile.images && images(&parts).next().is_some() {
+        return Err(misconfigured(format!(
+            "`{}` takes only text, and a message has an image: use another model, or \
+             `.profile(\"images=yes\")` if yours does take them",
+            options.model
+        )));
     }
     Ok(message.with_parts(parts))
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use amphi_core::provider::WireKey;
+use amphi_core::provider::{ProviderToolKind, WireKey};
 use amphi_core::text::stable_hash;
 use amphi_core::{Effort, Error, Message, Request, Result, Role, ToolChoice};
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Layout, MakeAdapter};
 use super::blocks::Blocks;
@@ -15,6 +15,7 @@ use super::body::Body;
 use super::conversation;
 use super::history::{NOTHING, Turn};
 use super::options::{Options, Sampling};
+use super::outside::Outside;
 use super::plan::{self, Plan, described};
 use super::schema::InOrder;
 use crate::decode::{Asked, Reader, Reply};
@@ -27,12 +28,15 @@ use crate::property_names::Renames;
 const MOST_TAILS: usize = 16;
 
 /// All that the settings of one model's requests vary with.
-type TailKey = (Option<Effort>, bool, ToolChoice, Option<Bytes>, Sampling);
+type TailKey = (Option<Effort>, bool, ToolChoice, Option<Bytes>, Sampling, ToolUse);
+/// Whether there are functions, the provider's own tools, and the container.
+type ToolUse = (bool, Vec<ProviderToolKind>, Option<String>);
 
 pub(crate) struct Encoder {
     pub adapter: Box<dyn Adapter>,
     pub options: Options,
-    make_adapter: MakeAdapter,
+    /// `None` if the options bring a format of their own.
+    make_adapter: Option<MakeAdapter>,
     issuer: Arc<str>,
     /// A hash of all that the encoding of a message or a tool depends on.
     scope: u64,
@@ -45,8 +49,16 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(make_adapter: MakeAdapter, issuer: Arc<str>, options: Options) -> Result<Self> {
-        let adapter = make_adapter(options.clone());
+    pub fn new(
+        make_adapter: Option<MakeAdapter>,
+        issuer: Arc<str>,
+        options: Options,
+    ) -> Result<Self> {
+        let adapter: Box<dyn Adapter> = match (&options.format, make_adapter) {
+            (Some(format), _) => Box::new(Outside(format.clone(), options.clone())),
+            (None, Some(make)) => make(options.clone()),
+            (None, None) => return Err(misconfigured("the model has no wire format")),
+        };
         let (layout, mut extra_fields) = (adapter.layout(), options.extra_body.clone());
         let extra = extra_fields.as_object_mut();
         let extra = extra.ok_or_else(|| misconfigured("`extra_body` takes a JSON object"))?;
@@ -116,7 +128,23 @@ impl Encoder {
 
     /// The body, and what is needed to read its reply.
     pub fn encode(&self, request: &Request) -> Result<(Body, Asked)> {
-        let plan = self.plan(request)?;
+        if let Some(whole) = self.adapter.whole_body(request)? {
+            let mut body = Body::new(1, self.blocks.clone());
+            body.push(serde_json::to_vec(&whole)?.into());
+            return Ok((body, Asked::new(request, None, false)));
+        }
+        let mut plan = self.plan(request)?;
+        if plan.runs(ProviderToolKind::CodeExecution) {
+            let turns = request.messages.iter().map(|message| Turn {
+                message,
+                issuer: &self.issuer,
+                repeats_at: None,
+            });
+            plan.container = turns
+                .flat_map(|turn| turn.own_data())
+                .filter_map(|kept| kept["container"].as_str())
+                .last();
+        }
         let answer_tool = plan.answer_tool.as_ref().map(|(name, _)| name.clone());
         let asked = Asked::new(request, answer_tool, self.has_renames(request, &plan)?);
         let mut body = Body::new(request.messages.len().min(64) + 8, self.blocks.clone());
@@ -138,6 +166,10 @@ impl Encoder {
         }
         let messages = said_by_user.iter().chain(&request.messages).chain(&plan.reminder);
         self.history(messages, request.messages.len(), &asked, &mut body)?;
+        let last = plan.reminder.as_ref().or(request.messages.last());
+        if let Some(block) = last.and_then(|last| self.adapter.last_block(last)) {
+            body.add_to_last_list(block);
+        }
         body.push(self.tail(&plan)?);
         Ok((body, asked))
     }
@@ -164,14 +196,13 @@ impl Encoder {
             let schema = mended.as_ref().unwrap_or(schema);
             write_item(out, &InOrder(&self.adapter.tool(name, description, schema)))
         };
-        let ([open, close], tools) = (self.layout.tools, request.tools());
         // Gemini nests functions in an entry of the list, and the extra tools stand beside that.
-        let (close_functions, close) = close.split_at(close.len() - "],".len());
+        let ([open, close_functions, close], tools) = (self.layout.tools, request.tools());
         if plan.has_tools {
             body.text(open);
             if plan.offers_tools {
                 body.items(tools.wire().get_or_encode(self.key, |out| {
-                    let mut specs = tools.iter();
+                    let mut specs = tools.iter().filter(|spec| spec.provider_tool.is_none());
                     specs.try_for_each(|spec| {
                         tool(out, &spec.name, &spec.description, &spec.input_schema)
                     })
@@ -183,13 +214,32 @@ impl Encoder {
                 body.items(format.wire().get_or_encode(key, encode)?);
             }
             body.text(close_functions);
-        } else if self.extra_tools.is_empty() {
+        } else if self.adapter.needs_a_tool(request) {
+            let mut unused = Vec::new();
+            tool(
+                &mut unused,
+                "unavailable",
+                "Never call this.",
+                &json!({"type": "object", "properties": {}}),
+            )?;
+            body.text(open);
+            body.items(unused.into());
+        } else if self.extra_tools.is_empty() && plan.provider_tools.is_empty() {
             return Ok(());
         } else {
-            body.text(Layout::USUAL.tools[0]);
+            body.text(if close_functions.is_empty() { open } else { Layout::USUAL.tools[0] });
+        }
+        if !plan.provider_tools.is_empty() {
+            let mut entries = Vec::new();
+            self.adapter
+                .provider_tools(plan)?
+                .iter()
+                .try_for_each(|it| write_item(&mut entries, it))?;
+            body.items(entries.into());
         }
         body.items(self.extra_tools.clone());
         body.text(close);
+        self.adapter.after_tools(plan).into_iter().for_each(|rest| body.push(rest.into()));
         Ok(())
     }
 
@@ -267,8 +317,7 @@ impl Encoder {
         asked: &Asked,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let message =
-            &conversation::fitted(message, (&self.options, self.adapter.image_types()), asked)?;
+        let message = &conversation::fitted(message, (&self.options, &*self.adapter), asked)?;
         self.adapter.message(Turn { message, issuer: &self.issuer, repeats_at }, out)
     }
 
@@ -276,7 +325,10 @@ impl Encoder {
     /// leaves the start of the request as it was.
     fn tail(&self, plan: &Plan<'_>) -> Result<Bytes> {
         let format = plan.format.map(described).transpose()?;
-        let key = (plan.effort, plan.wants_reasoning, plan.choice.clone(), format, plan.sampling);
+        let kinds = plan.provider_tools.iter().map(|tool| tool.kind).collect();
+        let tools = (plan.has_tools, kinds, plan.container.map(Into::into));
+        let key =
+            (plan.effort, plan.wants_reasoning, plan.choice.clone(), format, plan.sampling, tools);
         let mut tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, tail)) = tails.iter().find(|(known, _)| *known == key) {
             return Ok(tail.clone());

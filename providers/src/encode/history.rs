@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::files::Attachment;
 use super::media;
 use crate::error::misconfigured;
 use crate::json::is_object;
@@ -40,8 +41,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub fn own_data(&self) -> impl Iterator<Item = &'a Value> {
-        self.message.parts().iter().filter_map(|part| self.own(part))
+    pub fn own_data(self) -> impl Iterator<Item = &'a Value> {
+        self.message.parts().iter().filter_map(move |part| self.own(part))
     }
 
     /// The id for the `nth` call of a message, and for its result. One that the provider would not
@@ -88,6 +89,11 @@ pub(crate) fn or_nothing(text: Cow<'_, str>) -> Cow<'_, str> {
     if text.trim().is_empty() { NOTHING.into() } else { text }
 }
 
+/// Whether a part is an image or a file.
+pub(crate) fn is_media(part: &Part) -> bool {
+    matches!(part, Part::Image(_) | Part::File(_))
+}
+
 pub(crate) fn images(parts: &[Part]) -> impl Iterator<Item = &Image> {
     parts.iter().filter_map(|part| match part {
         Part::Image(image) => Some(image),
@@ -100,6 +106,7 @@ pub(crate) fn result_text(result: &ToolResult) -> Cow<'_, str> {
     match result.text() {
         text if !text.is_empty() => text,
         _ if images(&result.content).next().is_some() => "(an image follows)".into(),
+        _ if result.content.iter().any(is_media) => "(a file follows)".into(),
         _ => NOTHING.into(),
     }
 }
@@ -111,12 +118,12 @@ pub(crate) fn said(message: &Message) -> &[Part] {
     &parts[last_result.map_or(0, |last| last + 1)..]
 }
 
-/// A user's content to follow results that can only be text: their images, and what was [`said`].
-pub(crate) fn after_results(message: &Message) -> Vec<Part> {
+/// A user's content to follow results: what they hold that must travel apart, and what was [`said`].
+pub(crate) fn after_results(message: &Message, is_apart: impl Fn(&Part) -> bool) -> Vec<Part> {
     let mut parts = Vec::new();
-    for result in message.tool_results().filter(|result| images(&result.content).next().is_some()) {
+    for result in message.tool_results().filter(|result| result.content.iter().any(&is_apart)) {
         parts.push(format!("From the result of {}:", result.name).into());
-        parts.extend(images(&result.content).cloned().map(Part::Image));
+        parts.extend(result.content.iter().filter(|part| is_apart(part)).cloned());
     }
     parts.extend_from_slice(said(message));
     parts
@@ -158,15 +165,20 @@ impl<'a> Source<'a> {
 pub(crate) enum Piece<'a> {
     Text(&'a str),
     Image(Source<'a>),
+    File(Attachment<'a>),
 }
 
-/// The images and the texts that are not blank, each in a format's `form`. It is never empty.
-pub(crate) fn content<'a, T>(parts: &'a [Part], form: impl Fn(Piece<'a>) -> T) -> Result<Vec<T>> {
+/// The images, files and texts that are not blank, each in a format's `form`. It is never empty.
+pub(crate) fn content<'a, T>(
+    parts: impl IntoIterator<Item = &'a Part>,
+    form: impl Fn(Piece<'a>) -> T,
+) -> Result<Vec<T>> {
     let mut content = Vec::new();
     for part in parts {
         match part {
             Part::Text(text) if !text.trim().is_empty() => content.push(form(Piece::Text(text))),
             Part::Image(image) => content.push(form(Piece::Image(Source::of(image)?))),
+            Part::File(file) => content.push(form(Piece::File(Attachment::of(file)))),
             _ => {}
         }
     }

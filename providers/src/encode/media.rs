@@ -1,4 +1,4 @@
-//! What an image really is. Tools and MCP servers often label theirs wrongly.
+//! What an image or a file really is. Tools and MCP servers often label theirs wrongly.
 
 use amphi_core::Image;
 use base64::Engine;
@@ -23,7 +23,7 @@ pub(super) fn type_of(image: &Image) -> Option<&str> {
     Some(seen.unwrap_or(if label == "image/jpg" { "image/jpeg" } else { label }))
 }
 
-fn signature(bytes: &[u8]) -> Option<&'static str> {
+pub(super) fn signature(bytes: &[u8]) -> Option<&'static str> {
     Some(match (bytes, bytes.get(4..12), bytes.get(8..12)) {
         ([0x89, b'P', b'N', b'G', ..], ..) => "image/png",
         ([0xff, 0xd8, 0xff, ..], ..) => "image/jpeg",
@@ -36,6 +36,9 @@ fn signature(bytes: &[u8]) -> Option<&'static str> {
         ([b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..], ..) => "image/tiff",
         ([b'<', b's', b'v', b'g', ..], ..) => "image/svg+xml",
         ([b'%', b'P', b'D', b'F', ..], ..) => "application/pdf",
+        ([b'R', b'I', b'F', b'F', ..], _, Some(b"WAVE")) => "audio/wav",
+        ([b'I', b'D', b'3', 2..=4, ..] | [0xff, 0xfb | 0xf3 | 0xf2, ..], ..) => "audio/mpeg",
+        ([b'f', b'L', b'a', b'C', ..], ..) => "audio/flac",
         _ => return None,
     })
 }

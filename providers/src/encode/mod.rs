@@ -4,18 +4,23 @@
 mod adapter;
 mod blocks;
 mod body;
+pub(crate) mod claude;
 mod conversation;
 mod encoder;
+pub(crate) mod files;
+mod format;
 pub(crate) mod history;
 mod media;
 mod options;
+mod outside;
 mod plan;
 pub(crate) mod schema;
 pub(crate) mod strict;
 
-pub(crate) use adapter::{Adapter, Layout, MakeAdapter};
+pub(crate) use adapter::{Adapter, Layout, MakeAdapter, path_segment};
 pub(crate) use body::Body;
 pub(crate) use encoder::Encoder;
+pub use format::WireFormat;
 pub(crate) use history::Turn;
 pub use options::StructuredOutput;
 pub(crate) use options::{Options, Sampling};

@@ -1,8 +1,11 @@
 //! A model's settings, and those that a request may override.
 
+use std::sync::Arc;
+
 use amphi_core::{Request, Result};
 use serde_json::Value;
 
+use super::format::WireFormat;
 use crate::error::misconfigured;
 use crate::profile::Profile;
 
@@ -24,6 +27,10 @@ pub(crate) struct Options {
     pub model: String,
     /// Whether the model is the vendor's own, and not another behind the same protocol.
     pub is_own: bool,
+    /// Whether Vertex serves it, with a path and fields of its own.
+    pub is_on_vertex: bool,
+    /// In place of the prefix's own.
+    pub format: Option<Arc<dyn WireFormat>>,
     pub profile: Profile,
     pub stream: bool,
     pub cache: bool,

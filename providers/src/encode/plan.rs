@@ -1,7 +1,9 @@
 //! How a request's tool choice and output format are put to a model that may lack them.
 
-use amphi_core::provider::WireKey;
-use amphi_core::{Effort, Message, OutputFormat, Purpose, Request, Result, ToolChoice};
+use amphi_core::provider::{ProviderToolKind, WireKey};
+use amphi_core::{
+    Effort, Message, OutputFormat, ProviderTool, Purpose, Request, Result, ToolChoice,
+};
 use bytes::Bytes;
 
 use super::options::{Options, Sampling, StructuredOutput};
@@ -23,6 +25,10 @@ pub(crate) struct Plan<'a> {
     pub has_tools: bool,
     /// Whether the request's own tools are sent.
     pub(super) offers_tools: bool,
+    /// Those that the provider runs.
+    pub provider_tools: Vec<&'a ProviderTool>,
+    /// The sandbox that its code last ran in, if it can be used again.
+    pub container: Option<&'a str>,
     /// `Auto` is never sent.
     pub choice: ToolChoice,
     /// For the protocol's own field.
@@ -52,10 +58,13 @@ impl<'a> Plan<'a> {
             max_tokens: max_tokens.map(|tokens| tokens.min(profile.output.unwrap_or(u32::MAX))),
         };
         if let ToolChoice::Named(name) = &request.tool_choice
-            && tools.get(name).is_none()
+            && tools.get(name).is_none_or(|spec| spec.provider_tool.is_some())
         {
             return Err(misconfigured(format!("the tool choice `{name}` is not among the tools")));
         }
+        let own = tools.iter().filter_map(|spec| spec.provider_tool.as_ref());
+        let has_functions = own.clone().count() < tools.len();
+        let provider_tools = own.filter(|_| request.tool_choice != ToolChoice::None).collect();
         // A model that has tried to answer is done with its tools, and can now be held to the format.
         let must_answer = tools.is_empty()
             || request.tool_choice == ToolChoice::None
@@ -85,7 +94,7 @@ impl<'a> Plan<'a> {
         };
         let clashes = output(is_native).is_some() && native_format != NativeFormat::Always;
         // Tools that are forbidden stay if they can, for the sake of the prompt cache.
-        let offers_tools = !must_answer || (profile.forbid_calls && !tools.is_empty() && !clashes);
+        let offers_tools = has_functions && (!must_answer || (profile.forbid_calls && !clashes));
         let has_tools = offers_tools || answer_tool.is_some();
         let reminder = match &choice {
             _ if can_force => None,
@@ -99,6 +108,8 @@ impl<'a> Plan<'a> {
             sampling,
             has_tools,
             offers_tools,
+            provider_tools,
+            container: None,
             choice: if has_tools && reminder.is_none() { choice } else { ToolChoice::Auto },
             format: output(is_native),
             answer_tool,
@@ -107,6 +118,24 @@ impl<'a> Plan<'a> {
             ),
             reminder,
         })
+    }
+
+    pub fn runs(&self, kind: ProviderToolKind) -> bool {
+        self.provider_tools.iter().any(|tool| tool.kind == kind)
+    }
+
+    /// Fails for a provider's tool that has a limit which `is_kept` says cannot be kept.
+    pub fn check_limits(&self, is_kept: impl Fn(&ProviderTool) -> [bool; 2]) -> Result<()> {
+        for tool in &self.provider_tools {
+            let limit = match is_kept(tool) {
+                [false, _] if !tool.allowed_domains.is_empty() => "allowed_domains",
+                [_, false] if tool.max_uses.is_some() => "max_uses",
+                _ => continue,
+            };
+            let name = tool.kind.name();
+            return Err(misconfigured(format!("this provider's `{name}` has no `{limit}`")));
+        }
+        Ok(())
     }
 
     pub(super) fn system(&self, request: &Request) -> Result<Option<Message>> {

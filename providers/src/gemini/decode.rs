@@ -1,11 +1,12 @@
 //! The chunks of a Gemini reply.
 
+use amphi_core::provider::ProviderToolKind;
 use amphi_core::{Deltas, Finish, Result, Usage};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::decode::{Decoder, Reply, stream_error};
+use crate::decode::{Decoder, Reply, citation, stream_error};
 use crate::json::{Few, Raw, Str, parse};
 
 #[derive(Deserialize)]
@@ -26,6 +27,8 @@ struct Candidate<'a> {
     content: Option<Content<'a>>,
     finish_reason: Option<Str<'a>>,
     finish_message: Option<Str<'a>>,
+    grounding_metadata: Raw<'a>,
+    url_context_metadata: Raw<'a>,
 }
 
 #[derive(Deserialize)]
@@ -42,6 +45,7 @@ struct Piece<'a> {
     thought: Option<bool>,
     thought_signature: Option<Str<'a>>,
     function_call: Option<Call<'a>>,
+    executable_code: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +76,9 @@ struct Tokens {
 pub(super) struct Chunks {
     /// The last count of the prompt's tokens, and of those of the provider's own tools.
     input: [u64; 2],
+    /// What the reply rests on, and the pages that were read. The last report of each is whole.
+    grounding: Value,
+    pages: Value,
 }
 
 impl Decoder for Chunks {
@@ -92,6 +99,15 @@ impl Decoder for Chunks {
         for part in candidate.content.iter().flat_map(|content| &content.parts).flatten() {
             add_part(part.get(), reply, deltas)?;
         }
+        for (known, raw) in [
+            (&mut self.grounding, candidate.grounding_metadata),
+            (&mut self.pages, candidate.url_context_metadata),
+        ] {
+            if let Some(raw) = raw.filter(|raw| raw.get().contains('"')) {
+                reply.count(raw.get().len());
+                json_patch::merge(known, &parse(raw.get())?);
+            }
+        }
         let Some(reason) = candidate.finish_reason.as_deref() else { return Ok(()) };
         let (explanation, before) = (candidate.finish_message.as_deref(), reply.finish);
         reply.end_with(reason, explanation)?;
@@ -99,6 +115,33 @@ impl Decoder for Chunks {
             reply.add_refusal(&explanation.map_or(reason.into(), |why| format!("{reason}: {why}")));
         }
         Ok(())
+    }
+
+    fn end(&mut self, reply: &mut Reply, deltas: &mut Deltas<'_>) {
+        fn list<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+            object[field].as_array().map_or(&[], Vec::as_slice)
+        }
+        for query in list(&self.grounding, "webSearchQueries").iter().filter_map(Value::as_str) {
+            reply.note_use(ProviderToolKind::WebSearch, query, deltas);
+        }
+        for page in list(&self.pages, "urlMetadata") {
+            let url = page["retrievedUrl"].as_str().unwrap_or_default();
+            reply.note_use(ProviderToolKind::WebFetch, url, deltas);
+        }
+        let sources = list(&self.grounding, "groundingChunks");
+        for support in list(&self.grounding, "groundingSupports") {
+            let supports = support["segment"]["text"].as_str().unwrap_or_default();
+            for index in list(support, "groundingChunkIndices") {
+                let source =
+                    index.as_u64().and_then(|index| sources.get(usize::try_from(index).ok()?));
+                // Each has one field, such as `web`.
+                if let Some(source) = source.and_then(|it| it.as_object()?.values().next())
+                    && reply.check_size().is_ok()
+                {
+                    reply.open(citation(source, supports));
+                }
+            }
+        }
     }
 }
 
@@ -134,6 +177,10 @@ fn add_part(json: &str, reply: &mut Reply, deltas: &mut Deltas<'_>) -> Result<()
             reply.count(json.len());
             reply.keep(json!({"part": parse::<Value>(json)?}));
         }
+    }
+    if let Some(code) = &piece.executable_code {
+        let code = code["code"].as_str().unwrap_or_default();
+        reply.note_use(ProviderToolKind::CodeExecution, code, deltas);
     }
     if let Some(call) = piece.function_call {
         let (id, name) = (call.id.unwrap_or_default(), call.name.unwrap_or_default());

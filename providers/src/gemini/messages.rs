@@ -7,8 +7,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::encode::files::{Attachment, Kind};
 use crate::encode::history::{self, Piece, Source, Turn};
 use crate::json::{write, write_item};
+use crate::profile::Profile;
 
 #[derive(Serialize)]
 struct Content<T> {
@@ -39,6 +41,8 @@ enum Payload<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<Cow<'a, str>>,
         response: Outcome<'a>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        parts: Vec<Payload<'a>>,
     },
 }
 
@@ -62,12 +66,12 @@ enum ModelPart<'a> {
     Kept(&'a Value),
 }
 
-pub(super) fn write_turn(turn: Turn<'_>, must_sign: bool, out: &mut Vec<u8>) -> Result<()> {
+pub(super) fn write_turn(turn: Turn<'_>, profile: &Profile, out: &mut Vec<u8>) -> Result<()> {
     match turn.message.role() {
         Role::System => write(out, &json!({"parts": [{"text": turn.message.text()}]})),
         Role::User => user(turn.message.parts(), out),
-        Role::Assistant => assistant(turn, must_sign, out),
-        Role::Tool => results(turn, out),
+        Role::Assistant => assistant(turn, profile.signed_calls, out),
+        Role::Tool => results(turn, profile.files_in_results, out),
     }
 }
 
@@ -83,6 +87,7 @@ fn assistant(turn: Turn<'_>, must_sign: bool, out: &mut Vec<u8>) -> Result<()> {
                 calls += 1;
                 Payload::FunctionCall { name, id, args: history::arguments_object(call)? }
             }
+            Part::Citation(_) => continue,
             _ => {
                 let kept = turn.own(part).unwrap_or(&Value::Null);
                 parts.extend(kept.get("part").map(ModelPart::Kept));
@@ -103,24 +108,38 @@ fn call_id<'a>(turn: Turn<'a>, id: &'a str, nth: usize) -> Option<Cow<'a, str>> 
     (!id.is_empty() && !history::is_made_up(id)).then(|| turn.id(id, nth, true))
 }
 
-fn results(turn: Turn<'_>, out: &mut Vec<u8>) -> Result<()> {
+fn results(turn: Turn<'_>, holds_files: bool, out: &mut Vec<u8>) -> Result<()> {
+    fn document(part: &Part) -> Option<Attachment<'_>> {
+        let Part::File(file) = part else { return None };
+        Some(Attachment::of(file)).filter(|it| it.kind != Kind::Audio && it.url().is_none())
+    }
+    let is_held = |part: &Part| holds_files && document(part).is_some();
     let parts = turn.message.tool_results().enumerate().map(|(nth, result)| {
         let text = history::result_text(result);
         Payload::FunctionResponse {
             name: history::tool_name(&result.name),
             id: call_id(turn, &result.call_id, nth),
             response: if result.is_error { Outcome::Error(text) } else { Outcome::Output(text) },
+            parts: result
+                .content
+                .iter()
+                .filter(|part| is_held(part))
+                .filter_map(document)
+                .map(file)
+                .collect(),
         }
     });
     write_item(out, &Content { role: "user", parts: parts.collect() })?;
     // Results take no other part beside them.
-    let following = history::after_results(turn.message);
+    let following =
+        history::after_results(turn.message, |part| history::is_media(part) && !is_held(part));
     if following.is_empty() { Ok(()) } else { user(&following, out) }
 }
 
 fn user(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
     let parts = history::content(parts, |piece| match piece {
         Piece::Text(text) => Payload::Text(text),
+        Piece::File(it) => file(it),
         Piece::Image(Source::Url(url)) => {
             Payload::FileData { mime_type: media_type_of(url), file_uri: url }
         }
@@ -129,6 +148,13 @@ fn user(parts: &[Part], out: &mut Vec<u8>) -> Result<()> {
         }
     })?;
     write_item(out, &Content { role: "user", parts })
+}
+
+fn file(it: Attachment<'_>) -> Payload<'_> {
+    match it.url() {
+        Some(file_uri) => Payload::FileData { mime_type: it.sent_type(), file_uri },
+        None => Payload::InlineData { mime_type: it.sent_type(), data: it.base64().into() },
+    }
 }
 
 /// Gemini wants a type even for an image that it fetches itself.

@@ -35,6 +35,12 @@ pub struct Profile {
     /// Whether strict mode takes bounds, patterns and formats.
     pub(crate) strict_constraints: bool,
     pub(crate) images: bool,
+    pub(crate) pdf: bool,
+    pub(crate) audio: bool,
+    /// Whether a tool's result can hold a document, in a protocol whose results are mostly text.
+    pub(crate) files_in_results: bool,
+    /// Whether the provider's own tools can stand beside functions.
+    pub(crate) mixed_tools: bool,
     pub(crate) system: SystemPrompt,
     /// Whether a user's message may only follow the model's, and must come first.
     pub(crate) alternate: bool,
@@ -162,6 +168,10 @@ choices! {
     strict: YES_NO = false,
     strict_constraints: YES_NO = true,
     images: YES_NO = true,
+    pdf: YES_NO = false,
+    audio: YES_NO = false,
+    files_in_results: YES_NO = false,
+    mixed_tools: YES_NO = true,
     system: SYSTEM = SystemPrompt::Usual,
     alternate: YES_NO = false,
     plain_names: YES_NO = false,

@@ -12,12 +12,12 @@ type Version = (u32, u32);
 /// Stands for a name without a number, which gets the newest rules.
 const NEWEST: Version = (u32::MAX, 0);
 
-/// The profile that the table gives `model`, in the sections of `provider`.
-pub(crate) fn look_up(provider: &str, model: &str) -> Result<Profile> {
+/// The profile that the table gives `model`, under these headings.
+pub(crate) fn look_up(sections: &[&str], model: &str) -> Result<Profile> {
     let (model, mut profile, mut applies) = (model.to_lowercase(), Profile::default(), false);
     for line in TABLE.lines().filter(|line| !line.starts_with('#')) {
         if let Some(heading) = line.strip_prefix('[') {
-            applies = heading.split([' ', ']']).any(|name| name == provider);
+            applies = heading.split([' ', ']']).any(|name| sections.contains(&name));
         } else if applies {
             let is_rule = |word: &&str| word.contains('=') && !word.starts_with('>');
             let (rules, conditions): (Vec<_>, Vec<_>) = line.split_whitespace().partition(is_rule);

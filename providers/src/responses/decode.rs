@@ -1,10 +1,11 @@
 //! The events of a Responses reply. The deltas are shown; the finished items are what counts.
 
+use amphi_core::provider::ProviderToolKind;
 use amphi_core::{Deltas, Finish, Part, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::decode::{Decoder, Reply, Slot, Tokens, stream_error};
+use crate::decode::{Decoder, Reply, Slot, Tokens, annotation, stream_error};
 use crate::error::gave_up;
 use crate::json::{Raw, Str, or_null, parse, unquote};
 
@@ -63,7 +64,9 @@ impl Decoder for Events {
             }
             "output_item.done" => {
                 reply.count(data.len());
-                self.finished.push(parse(or_null(event.item))?);
+                let item = parse(or_null(event.item))?;
+                note_use(&item, reply, deltas);
+                self.finished.push(item);
                 None
             }
             "completed" | "incomplete" | "failed" => {
@@ -108,6 +111,7 @@ impl Events {
         // Encrypted reasoning differs between the two, and the finished item's is the one to keep.
         let (mut finished, mut items) =
             (std::mem::take(&mut self.finished), outcome.output.unwrap_or_default());
+        items.iter().skip(finished.len()).for_each(|item| note_use(item, reply, deltas));
         if finished.len() >= items.len() {
             items = finished;
         } else {
@@ -123,6 +127,17 @@ impl Events {
         items.into_iter().for_each(|item| add_item(item, reply, deltas));
         Ok(())
     }
+}
+
+fn note_use(item: &Value, reply: &mut Reply, deltas: &mut Deltas<'_>) {
+    let action = &item["action"];
+    let (kind, input) = match (text(item, "type"), text(action, "type")) {
+        ("web_search_call", "" | "search") => (ProviderToolKind::WebSearch, text(action, "query")),
+        ("web_search_call", _) => (ProviderToolKind::WebFetch, text(action, "url")),
+        ("code_interpreter_call", _) => (ProviderToolKind::CodeExecution, text(item, "code")),
+        _ => return,
+    };
+    reply.note_use(kind, input, deltas);
 }
 
 fn add_item(mut item: Value, reply: &mut Reply, deltas: &mut Deltas<'_>) {
@@ -143,6 +158,9 @@ fn add_item(mut item: Value, reply: &mut Reply, deltas: &mut Deltas<'_>) {
             for piece in list(&item, "content") {
                 reply.append(slot, text(piece, "text"), deltas);
                 reply.add_refusal(text(piece, "refusal"));
+                for source in list(piece, "annotations") {
+                    reply.open(annotation(source, text(piece, "text")));
+                }
             }
         }
         "function_call" => {

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use amphi_core::{Part, Result, Role};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use crate::encode::files::Kind;
 use crate::encode::history::{self, Piece, TextOr, Turn};
 use crate::json::{write, write_item};
 
@@ -37,9 +38,19 @@ enum Item<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Content<'a> {
-    InputText { text: &'a str },
-    InputImage { detail: &'static str, image_url: Cow<'a, str> },
-    OutputText { annotations: [(); 0], text: &'a str },
+    InputText {
+        text: &'a str,
+    },
+    InputImage {
+        detail: &'static str,
+        image_url: Cow<'a, str>,
+    },
+    OutputText {
+        annotations: [(); 0],
+        text: &'a str,
+    },
+    #[serde(untagged)]
+    File(Value),
 }
 
 pub(super) fn write_turn(turn: Turn<'_>, has_instructions: bool, out: &mut Vec<u8>) -> Result<()> {
@@ -60,6 +71,11 @@ fn content(parts: &[Part]) -> Result<Vec<Content<'_>>> {
     history::content(parts, |piece| match piece {
         Piece::Text(text) => Content::InputText { text },
         Piece::Image(image) => Content::InputImage { detail: "auto", image_url: image.into_url() },
+        Piece::File(it) => Content::File(match (it.url(), it.kind) {
+            (Some(url), _) => json!({"type": "input_file", "file_url": url}),
+            (_, Kind::Audio) => json!({"type": "input_audio", "audio_url": it.any_url()}),
+            _ => json!({"type": "input_file", "filename": it.name(), "file_data": it.any_url()}),
+        }),
     })
 }
 
@@ -69,7 +85,7 @@ fn said(role: Role, parts: &[Part]) -> Result<Item<'_>> {
 
 fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
     let items = turn.message.tool_results().enumerate().map(|(nth, result)| {
-        let output = match history::images(&result.content).next() {
+        let output = match result.content.iter().find(|part| history::is_media(part)) {
             Some(_) => TextOr::List(content(&result.content)?),
             None => TextOr::Text(history::result_text(result)),
         };

@@ -3,11 +3,14 @@
 mod decode;
 mod messages;
 
-use amphi_core::{Result, ToolChoice};
+use amphi_core::provider::ProviderToolKind::{CodeExecution, WebFetch, WebSearch};
+use amphi_core::{ProviderTool, Result, ToolChoice};
 use serde_json::{Value, json};
 
 use crate::decode::Decoder;
+use crate::encode::files::{Attachment, Kind, Takes};
 use crate::encode::{Adapter, Layout, Options, Plan, Turn, strict};
+use crate::error::misconfigured;
 use crate::profile::SystemPrompt;
 
 pub(crate) struct Responses(pub Options);
@@ -28,6 +31,33 @@ impl Adapter for Responses {
         Layout { system, messages: r#""input":["#, ..Layout::USUAL }
     }
 
+    fn takes(&self, file: Attachment<'_>) -> Takes {
+        match file.kind {
+            Kind::Text if !self.0.is_own => Takes::AsText,
+            Kind::Pdf | Kind::Text => Takes::BytesOrUrl,
+            Kind::Audio => Takes::Bytes,
+            Kind::Other => Takes::No,
+        }
+    }
+
+    fn provider_tools(&self, plan: &Plan<'_>) -> Result<Vec<Value>> {
+        plan.check_limits(|tool| [tool.kind == WebSearch, false])?;
+        if plan.runs(WebFetch) && !plan.runs(WebSearch) {
+            return Err(misconfigured("OpenAI reads pages only as part of `web_search`: add that"));
+        }
+        let entry = |tool: &&ProviderTool| match (tool.kind, &tool.allowed_domains[..]) {
+            (WebSearch, []) => Some(json!({"type": "web_search"})),
+            (WebSearch, domains) => {
+                Some(json!({"type": "web_search", "filters": {"allowed_domains": domains}}))
+            }
+            (CodeExecution, _) => {
+                Some(json!({"type": "code_interpreter", "container": {"type": "auto"}}))
+            }
+            _ => None,
+        };
+        Ok(plan.provider_tools.iter().filter_map(entry).collect())
+    }
+
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
         let (parameters, strict) = strict::lowered(schema, &self.0.profile);
         json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": strict})
@@ -44,7 +74,10 @@ impl Adapter for Responses {
             "model": model,
             "stream": stream,
             "store": false,
-            "include": ["reasoning.encrypted_content"],
+            "include": match plan.runs(CodeExecution) {
+                true => json!(["reasoning.encrypted_content", "code_interpreter_call.outputs"]),
+                false => json!(["reasoning.encrypted_content"]),
+            },
             "reasoning": {"effort": effort, "summary": plan.wants_reasoning.then_some("auto")},
             "temperature": plan.sampling.temperature,
             "max_output_tokens": plan.sampling.max_tokens,

@@ -7,6 +7,7 @@ use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::builder::{ModelBuilder, Traffic, variable};
+use super::clouds;
 use super::vendors::{VENDORS, Vendor};
 use crate::encode::Adapter;
 use crate::error::misconfigured;
@@ -23,11 +24,20 @@ impl ModelBuilder {
         Some((name, variable(name)?))
     }
 
-    pub(super) fn base(&self, vendor: &Vendor) -> Result<Url> {
+    pub(super) fn base(&self, vendor: &Vendor, is_claude: bool) -> Result<Url> {
         let from_env = self.url_from_env(vendor);
         let source = from_env.as_ref().map_or("the base URL", |(name, _)| name);
         let given = self.base_url.as_ref().or(from_env.as_ref().map(|(_, url)| url));
-        let text = given.map_or(vendor.base_url, |url| url.trim());
+        let in_cloud = match (given, &self.traffic) {
+            (None, _) if self.options.format.is_some() => {
+                return Err(misconfigured("a wire format of your own needs a base URL"));
+            }
+            (None, Traffic::Live | Traffic::Record(_)) => {
+                clouds::default_url(vendor.prefix, is_claude)?
+            }
+            _ => None,
+        };
+        let text = given.or(in_cloud.as_ref()).map_or(vendor.base_url, |url| url.trim());
         // Ollama's own clients take a bare host.
         let is_bare = vendor.prefix == "ollama" && !text.contains("://");
         let url = if is_bare { Url::parse(&format!("http://{text}")) } else { Url::parse(text) };
@@ -43,6 +53,7 @@ impl ModelBuilder {
                 "{source} holds credentials: pass them with `.header(\"authorization\", ...)`"
             )));
         }
+        clouds::complete(vendor.prefix, is_claude, &mut url)?;
         Ok(url)
     }
 
@@ -50,7 +61,8 @@ impl ModelBuilder {
     fn credentials(&self, vendor: &Vendor, base: &Url) -> Result<Vec<Header>> {
         // One vendor's protocol may be spoken to another vendor, who must not get the first's key,
         // unless the first's own variables pair the two.
-        let host = VENDORS.iter().find(|known| known.host() == base.host_str());
+        let is_known = |known: &&Vendor| !known.is_preset || known.prefix == vendor.prefix;
+        let host = VENDORS.iter().filter(is_known).find(|known| known.host() == base.host_str());
         let is_paired = self.url_from_env(vendor).is_some();
         let owner = host.filter(|_| !is_paired).unwrap_or(vendor);
         let found = |name: &'static str| Some((name, variable(name)?));
@@ -73,11 +85,19 @@ impl ModelBuilder {
             let scheme = if header == AUTHORIZATION { "Bearer " } else { "" };
             (header.to_owned(), format!("{scheme}{key}"))
         };
-        if self.api_key.is_none() {
+        // A Google key is also set for the Gemini API, so a project in the environment goes first.
+        let has_project = vendor.prefix == "vertex"
+            && self.base_url.is_none()
+            && base.path().contains("/projects/");
+        if self.api_key.is_none() && self.auth.is_none() && !has_project {
             let key = |(name, key): (_, String)| (name, in_header(vendor.key_header, &key));
             let token = || owner.token_variable.and_then(found);
             let token = || token().map(|(name, token)| (name, in_header("authorization", &token)));
-            let chosen = key_in(owner).map(key).or_else(token).or_else(|| key_in(host?).map(key));
+            let first = || token().filter(|_| vendor.prefix == "azure");
+            let chosen = first()
+                .or_else(|| key_in(owner).map(key))
+                .or_else(token)
+                .or_else(|| key_in(host?).map(key));
             from_env.splice(..0, chosen);
         }
 
@@ -92,7 +112,7 @@ impl ModelBuilder {
                 base.origin().ascii_serialization()
             )));
         }
-        let has_other = self.headers.iter().any(|(name, _)| is_secret(name));
+        let has_other = self.auth.is_some() || self.headers.iter().any(|(name, _)| is_secret(name));
         if self.api_key.is_none() && secret.is_none() && host.is_some() && !has_other {
             let place = if cfg!(target_family = "wasm") {
                 "its API key".into()

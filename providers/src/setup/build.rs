@@ -7,10 +7,11 @@ use url::Url;
 
 use super::access::is_secret;
 use super::builder::{ModelBuilder, Traffic};
-use super::vendors::Vendor;
+use super::clouds;
+use super::vendors::{OUTSIDE, Vendor, sections};
 use crate::encode::{Adapter, Encoder};
 use crate::profile::{self, Profile};
-use crate::transport::{Http, Learned, Player, Recorder, Replayed, Timeouts, backend};
+use crate::transport::{Http, Learned, Limiter, Player, Recorder, Replayed, Timeouts, backend};
 
 /// The model that `AMPHI_MODEL` names, with `AMPHI_BASE_URL`, `AMPHI_BEHAVES_AS` and
 /// `AMPHI_PROFILE` if they are set.
@@ -24,7 +25,24 @@ impl ModelBuilder {
     /// # Errors
     /// If the name, the URL, a header or a recording is not valid, or a needed key is missing.
     pub fn build(self) -> Result<Model> {
-        let (vendor, name, base, encoder) = self.encoder()?;
+        let parts = self.encoder()?;
+        #[cfg(feature = "prices")]
+        if let (vendor, .., Encoder { options, .. }) = &parts
+            && (options.is_own || vendor.is_preset)
+            && !matches!(vendor.prefix, "" | "ollama" | "lmstudio" | "llamacpp" | "vllm")
+        {
+            let spec = format!("{}:{}", vendor.prefix, self.like(&options.model));
+            return Ok(self
+                .assemble(parts)?
+                .priced(crate::prices::PriceTable::bundled().of(&spec)));
+        }
+        self.assemble(parts)
+    }
+
+    fn assemble(
+        self,
+        (vendor, name, base, encoder): (&Vendor, String, Url, Encoder),
+    ) -> Result<Model> {
         let assets = self.assets.clone();
 
         let (recorder, player) = match &self.traffic {
@@ -43,13 +61,19 @@ impl ModelBuilder {
         }
 
         let (headers, mut secrets) = self.headers(vendor, &base, &*encoder.adapter)?;
+        let has_key = self.api_key.is_some() || headers.values().any(|value| value.is_sensitive());
+        let auth = match self.auth {
+            None if !has_key => clouds::credentials(vendor.prefix, &base)?,
+            auth => auth,
+        };
+        self.limiter.as_ref().map_or(Ok(()), Limiter::verify)?;
         base.query_pairs()
             .filter(|(name, _)| is_secret(name))
             .for_each(|(_, key)| secrets.add(&key));
         let url = endpoint(base, &*encoder.adapter);
         #[cfg(not(target_family = "wasm"))]
         let client = match self.client {
-            Some(client) => backend::checked(client, &headers)?,
+            Some(client) => backend::checked(client, &headers, auth.is_some())?,
             None => backend::client(&url, self.connect_timeout, self.proxy)?,
         };
         #[cfg(target_family = "wasm")]
@@ -65,6 +89,8 @@ impl ModelBuilder {
             client,
             url,
             headers,
+            auth,
+            limiter: self.limiter,
             secrets,
             retries,
             timeouts,
@@ -83,25 +109,46 @@ impl ModelBuilder {
 
     /// The vendor, the model's name, its base URL and its encoder.
     pub(super) fn encoder(&self) -> Result<(&'static Vendor, String, Url, Encoder)> {
-        let (vendor, model) = Vendor::of(&self.spec)?;
-        let (name, base) = (format!("{}:{model}", vendor.prefix), self.base(vendor)?);
+        let (vendor, model) = match self.options.format {
+            Some(_) => {
+                (&OUTSIDE, self.spec.split_once(':').map_or(&*self.spec, |(_, model)| model))
+            }
+            None => Vendor::of(&self.spec)?,
+        };
+        let is_outside = self.options.format.is_some();
+        let name =
+            if is_outside { self.spec.clone() } else { format!("{}:{model}", vendor.prefix) };
+        let like = self.like(model);
+        let is_claude = like.contains("claude");
+        let base = self.base(vendor, is_claude)?;
+        let protocol = vendor.protocol(is_claude, &base)?;
+
         let mut options = self.options.clone();
         options.model = model.to_owned();
-        let like = self.behaves_as.as_deref().map_or(model, str::trim);
-        let like =
-            if like == model { like } else { Vendor::of(like).map_or(like, |(_, name)| name) };
-        options.is_own = base.host_str() == vendor.host() || (vendor.owns)(like);
-        options.profile = profile::look_up(vendor.section(options.is_own), like)?;
+        options.is_own =
+            (base.host_str() == vendor.host() && !vendor.is_preset) || (vendor.owns)(like);
+        options.is_on_vertex = vendor.prefix == "vertex";
+        // Vertex puts a model's date after an `@`.
+        let undated = like.split('@').next().unwrap_or(like);
+        options.profile =
+            profile::look_up(&sections(protocol, options.is_own, is_claude), undated)?;
         options.profile.window = options.context_window.or(options.profile.window);
         options.profile.apply(&self.rules)?;
         // Signatures are good only for whoever made them, which a prefix alone does not always say.
         let issuer = match (vendor.prefix, model.split_once('/')) {
             ("openrouter", Some((author, _))) => format!("openrouter/{author}"),
-            (prefix, _) if options.is_own => prefix.to_owned(),
+            (cloud @ ("bedrock" | "vertex"), _) if is_claude => format!("{cloud}/anthropic"),
+            (prefix, _) if options.is_own && prefix != "bedrock" => prefix.to_owned(),
             _ => name.clone(),
         };
-        let encoder = Encoder::new(vendor.adapter(&options)?, issuer.into(), options)?;
-        Ok((vendor, name, base, encoder))
+        let adapter = (!is_outside).then(|| vendor.adapter(protocol, &options)).transpose()?;
+        Ok((vendor, name, base, Encoder::new(adapter, issuer.into(), options)?))
+    }
+
+    /// The name of the model that this one behaves as.
+    fn like<'a>(&'a self, model: &'a str) -> &'a str {
+        let Some(like) = self.behaves_as.as_deref() else { return model };
+        Vendor::of(like).map_or(like.trim(), |(_, name)| name)
     }
 }
 

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use amphi_core::platform::{MaybeSend, MaybeSync};
-use amphi_core::{Image, Result};
+use amphi_core::{Part, Result};
 use serde_json::{Value, json};
 
-use crate::encode::{Options, StructuredOutput};
+use crate::encode::{Options, StructuredOutput, WireFormat};
 use crate::error::misconfigured;
-use crate::transport::{Assets, Retries};
+use crate::transport::{Assets, Auth, DynAuth, Limiter, Retries};
 
 /// Begins to set up the model that `spec` names, such as `anthropic:claude-sonnet-5-5`.
 ///
 /// The prefixes are `openai` (Responses), `openai-chat`, `anthropic`, `gemini`, `deepseek`,
-/// `ollama`, `openrouter`, `groq` and `mistral`.
+/// `ollama`, `azure`, `bedrock`, `vertex`, and compatible hosts such as `openrouter`, `groq`,
+/// `mistral`, `xai` and `lmstudio`.
 pub fn model(spec: impl Into<String>) -> ModelBuilder {
     ModelBuilder {
         spec: spec.into(),
@@ -32,6 +33,8 @@ pub fn model(spec: impl Into<String>) -> ModelBuilder {
         proxy: None,
         #[cfg(not(target_family = "wasm"))]
         client: None,
+        auth: None,
+        limiter: None,
         assets: None,
         traffic: Traffic::Live,
     }
@@ -54,6 +57,8 @@ pub struct ModelBuilder {
     pub(super) proxy: Option<String>,
     #[cfg(not(target_family = "wasm"))]
     pub(super) client: Option<reqwest::Client>,
+    pub(super) auth: Option<Arc<dyn DynAuth>>,
+    pub(super) limiter: Option<Limiter>,
     pub(super) assets: Option<Assets>,
     pub(super) traffic: Traffic,
 }
@@ -88,6 +93,22 @@ impl ModelBuilder {
     /// The key, in place of the vendor's usual environment variable. An empty one sends none.
     pub fn api_key(self, key: impl Into<String>) -> Self {
         Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Authorises each attempt, in place of a key from the environment.
+    pub fn auth(self, auth: impl Auth) -> Self {
+        Self { auth: Some(Arc::new(auth)), ..self }
+    }
+
+    /// Speaks a protocol of your own, at the base URL. The name's prefix may then be any word.
+    pub fn format(mut self, format: impl WireFormat) -> Self {
+        self.options.format = Some(Arc::new(format));
+        self
+    }
+
+    /// Makes each attempt wait its turn among all who share this limiter.
+    pub fn limiter(self, limiter: &Limiter) -> Self {
+        Self { limiter: Some(limiter.clone()), ..self }
     }
 
     /// A header for every request, in place of Amphi's own of that name.
@@ -189,11 +210,21 @@ impl ModelBuilder {
         Self { client: Some(client), ..self }
     }
 
-    /// Turns the id of an [`Image::asset`] into a URL or bytes, each time that it is sent.
-    pub fn assets<F>(self, resolve: impl Fn(String) -> F + MaybeSend + MaybeSync + 'static) -> Self
+    /// Turns the id of an [`Image::asset`](amphi_core::Image::asset) or a
+    /// [`File::asset`](amphi_core::File::asset) into an image or file with a URL or bytes, each
+    /// time that it is sent.
+    pub fn assets<F, T>(
+        self,
+        resolve: impl Fn(String) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
     where
-        F: Future<Output = Result<Image>> + MaybeSend + 'static,
+        F: Future<Output = Result<T>> + MaybeSend + 'static,
+        T: Into<Part>,
     {
+        let resolve = move |id| {
+            let resolving = resolve(id);
+            async move { resolving.await.map(Into::into) }
+        };
         Self { assets: Some(Arc::new(resolve)), ..self }
     }
 

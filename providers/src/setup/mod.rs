@@ -3,6 +3,7 @@
 mod access;
 mod build;
 mod builder;
+mod clouds;
 #[cfg(fuzzing)]
 mod fuzzing;
 mod vendors;

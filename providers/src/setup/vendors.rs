@@ -1,7 +1,9 @@
 //! The prefixes of a model's name.
 
 use amphi_core::Result;
+use url::Url;
 
+use super::clouds::is_deployment;
 #[cfg(any(feature = "openai-chat", feature = "deepseek"))]
 use crate::chat::{Chat, Dialect};
 use crate::encode::{MakeAdapter, Options};
@@ -24,6 +26,8 @@ pub(crate) struct Vendor {
     pub headers_variable: Option<&'static str>,
     /// Whether a model at another URL is still one of the vendor's, as behind a gateway.
     pub owns: fn(&str) -> bool,
+    /// Whether it is only a URL and a key for a compatible server.
+    pub is_preset: bool,
 }
 
 const fn bearer(
@@ -41,8 +45,20 @@ const fn bearer(
         header_variables: &[],
         headers_variable: None,
         owns: |_| true,
+        is_preset: false,
     }
 }
+
+const fn preset(
+    prefix: &'static str,
+    base_url: &'static str,
+    key_variables: &'static [&'static str],
+) -> Vendor {
+    Vendor { is_preset: true, owns: |_| false, ..bearer(prefix, base_url, key_variables) }
+}
+
+/// That of a model with a [`WireFormat`](crate::wire::WireFormat) of its own.
+pub(super) const OUTSIDE: Vendor = preset("", "https://api.example.com", &[]);
 
 const OPENAI: Vendor = Vendor {
     owns: is_openai,
@@ -86,6 +102,36 @@ pub(super) const VENDORS: &[Vendor] = &[
         ..bearer("groq", "https://api.groq.com", &["GROQ_API_KEY"])
     },
     bearer("mistral", "https://api.mistral.ai", &["MISTRAL_API_KEY"]),
+    // A cloud's URL here only shows the form.
+    Vendor {
+        url_variable: Some("AZURE_OPENAI_ENDPOINT"),
+        key_header: "api-key",
+        token_variable: Some("AZURE_OPENAI_AD_TOKEN"),
+        owns: is_openai,
+        ..bearer("azure", "https://RESOURCE.openai.azure.com", &["AZURE_OPENAI_API_KEY"])
+    },
+    Vendor {
+        url_variable: Some("AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+        ..bearer(
+            "bedrock",
+            "https://bedrock-runtime.REGION.amazonaws.com",
+            &["AWS_BEARER_TOKEN_BEDROCK"],
+        )
+    },
+    Vendor {
+        url_variable: Some("GOOGLE_VERTEX_BASE_URL"),
+        key_header: "x-goog-api-key",
+        ..bearer("vertex", "https://REGION-aiplatform.googleapis.com", &["GOOGLE_API_KEY"])
+    },
+    preset("xai", "https://api.x.ai/v1", &["XAI_API_KEY"]),
+    preset("together", "https://api.together.xyz/v1", &["TOGETHER_API_KEY"]),
+    preset("fireworks", "https://api.fireworks.ai/inference/v1", &["FIREWORKS_API_KEY"]),
+    preset("cerebras", "https://api.cerebras.ai/v1", &["CEREBRAS_API_KEY"]),
+    preset("sambanova", "https://api.sambanova.ai/v1", &["SAMBANOVA_API_KEY"]),
+    preset("moonshot", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"]),
+    preset("lmstudio", "http://localhost:1234/v1", &[]),
+    preset("llamacpp", "http://localhost:8080/v1", &["LLAMA_API_KEY"]),
+    preset("vllm", "http://localhost:8000/v1", &["VLLM_API_KEY"]),
 ];
 
 impl Vendor {
@@ -107,17 +153,23 @@ impl Vendor {
         self.base_url.split('/').nth(2)
     }
 
-    /// The heading of the model's rows in the table of profiles.
-    pub fn section(&self, is_own: bool) -> &'static str {
-        match self.prefix {
-            prefix if is_own => prefix,
-            "anthropic" => "messages",
-            _ => "compatible",
-        }
+    /// The prefix whose protocol is spoken: a cloud serves several, and a preset is only a URL.
+    pub fn protocol(&self, is_claude: bool, base: &Url) -> Result<&'static str> {
+        let (protocol, feature, is_built) = match self.prefix {
+            "azure" if is_deployment(base) => ("openai-chat", "azure", cfg!(feature = "azure")),
+            "azure" => ("openai", "azure", cfg!(feature = "azure")),
+            "vertex" if is_claude => ("anthropic", "vertex", cfg!(feature = "vertex")),
+            "vertex" => ("gemini", "vertex", cfg!(feature = "vertex")),
+            prefix => return Ok(if self.is_preset { "openai-chat" } else { prefix }),
+        };
+        let missing = || misconfigured(format!("`{feature}:` needs Amphi's `{feature}` feature"));
+        is_built.then_some(protocol).ok_or_else(missing)
     }
 
-    pub fn adapter(&self, options: &Options) -> Result<MakeAdapter> {
-        match self.prefix {
+    pub fn adapter(&self, protocol: &str, options: &Options) -> Result<MakeAdapter> {
+        match protocol {
+            #[cfg(feature = "bedrock")]
+            "bedrock" => Ok(|options| Box::new(crate::converse::Converse { options })),
             #[cfg(feature = "openai")]
             "openai" => Ok(|options| Box::new(crate::responses::Responses(options))),
             #[cfg(feature = "anthropic")]
@@ -142,9 +194,19 @@ impl Vendor {
             prefix => {
                 let is_preset = matches!(prefix, "openrouter" | "groq" | "mistral");
                 let feature = if is_preset { "openai-chat" } else { prefix };
-                let model = &options.model;
+                let (prefix, model) = (self.prefix, &options.model);
                 Err(misconfigured(format!("`{prefix}:{model}` needs Amphi's `{feature}` feature")))
             }
         }
+    }
+}
+
+/// The headings of a model's rows in the table of profiles.
+pub(super) fn sections(protocol: &str, is_own: bool, is_claude: bool) -> Vec<&str> {
+    match protocol {
+        "bedrock" => vec![if is_claude { "anthropic" } else { "bedrock-other" }, "bedrock"],
+        own if is_own => vec![own],
+        "anthropic" => vec!["messages"],
+        _ => vec!["compatible"],
     }
 }

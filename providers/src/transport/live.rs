@@ -1,6 +1,7 @@
 //! A model that is asked over HTTP.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use amphi_core::platform::{sleep, timeout};
@@ -9,20 +10,25 @@ use http::header::{CONTENT_TYPE, HeaderMap, LOCATION};
 use url::Url;
 
 use super::assets::{Assets, resolve};
+use super::auth::{DynAuth, Outgoing};
 use super::backend::{self, Broken, Chunks, Client};
 use super::learning::Learned;
+use super::limiter::Limiter;
 use super::patience::{Patience, Timeouts};
 use super::recording::{Recorder, Tape};
 use super::retry::{Advice, Failure, Retries};
 use super::secrets::Secrets;
 use crate::decode::{Asked, rejection};
-use crate::encode::Encoder;
+use crate::encode::{Body, Encoder};
 use crate::error::misconfigured;
 
 const MOST_ERROR_BYTES: usize = 64 << 10;
 const MOST_CHUNKS_PAST_END: u8 = 4;
 /// The longest wait for the end of a body once the outcome is known.
 const GRACE: Duration = Duration::from_secs(2);
+const LONGEST_AUTH: Duration = Duration::from_secs(30);
+/// For all who share a limiter, after a 429 that names no delay.
+const USUAL_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Http {
     pub name: String,
@@ -31,6 +37,8 @@ pub(crate) struct Http {
     pub client: Client,
     pub url: Url,
     pub headers: HeaderMap,
+    pub auth: Option<Arc<dyn DynAuth>>,
+    pub limiter: Option<Limiter>,
     pub secrets: Secrets,
     pub retries: Retries,
     pub timeouts: Timeouts,
@@ -71,7 +79,7 @@ impl Provider for Http {
                 Some(Duration::ZERO)
             } else {
                 retries += 1;
-                self.retries.delay(retries, &failure)
+                self.retries.delay(retries, &failure).filter(|_| !deltas.has_fallback())
             };
             let Some(delay) = delay else {
                 if failure.error.kind() != ErrorKind::Transport {
@@ -93,10 +101,46 @@ impl Http {
         deltas: &mut Deltas<'_>,
         mut tape: Option<&mut Tape>,
     ) -> Result<Response, Failure> {
+        let (body, asked) = encoder.encode(request)?;
+        if let Some(tape) = &mut tape {
+            (tape.sent, tape.answer_tool) = (body.to_vec(), asked.answer_tool.clone());
+            tape.has_renames = asked.has_renames;
+        }
+        let patience =
+            if deltas.has_fallback() { Duration::ZERO } else { self.retries.longest_delay };
+        let pass = match &self.limiter {
+            Some(limiter) => {
+                Some(Box::pin(limiter.admit(body.remaining() as u64 / 4, patience)).await?)
+            }
+            None => None,
+        };
+        let outcome = self.exchange(encoder, (body, asked), deltas, tape).await;
+        match (&pass, &outcome) {
+            (Some(pass), Ok(reply)) if reply.usage.total() > 0 => pass.used(reply.usage.total()),
+            (Some(pass), Err(Failure { error, .. })) if error.kind() == ErrorKind::RateLimit => {
+                pass.pause(error.retry_after().unwrap_or(USUAL_PAUSE));
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    async fn exchange(
+        &self,
+        encoder: &Encoder,
+        (body, asked): (Body, Asked),
+        deltas: &mut Deltas<'_>,
+        mut tape: Option<&mut Tape>,
+    ) -> Result<Response, Failure> {
         let (silence, mut patience) = (self.timeouts.silence, Patience::default());
         let grace = silence.min(GRACE);
         let (mut chunks, mut reader) = {
-            let (sending, asked) = self.send(encoder, request, tape.as_deref_mut())?;
+            let signed = match &self.auth {
+                Some(auth) => Some(Box::pin(self.authorised(&**auth, &body)).await?),
+                None => None,
+            };
+            let headers = signed.as_ref().unwrap_or(&self.headers);
+            let sending = backend::post(&self.client, &self.url, headers, body);
             let response =
                 timeout(silence, pin!(sending)).await.ok_or_else(|| self.timeouts.silent())?;
             let response = response.map_err(|why| self.broken(why))?;
@@ -144,18 +188,13 @@ impl Http {
         Ok(reader.finish(deltas)?)
     }
 
-    fn send(
-        &self,
-        encoder: &Encoder,
-        request: &Request,
-        tape: Option<&mut Tape>,
-    ) -> Result<(impl Future<Output = Result<backend::Response, Broken>> + use<>, Asked)> {
-        let (body, asked) = encoder.encode(request)?;
-        if let Some(tape) = tape {
-            (tape.sent, tape.answer_tool) = (body.to_vec(), asked.answer_tool.clone());
-            tape.has_renames = asked.has_renames;
-        }
-        Ok((backend::post(&self.client, &self.url, &self.headers, body), asked))
+    /// The headers of one attempt.
+    async fn authorised(&self, auth: &dyn DynAuth, body: &Body) -> Result<HeaderMap> {
+        let mut request = Outgoing { url: &self.url, headers: self.headers.clone(), body };
+        let late = || Error::new(ErrorKind::Transport, "no credentials came within 30 s");
+        timeout(LONGEST_AUTH, auth.authorise(&mut request)).await.ok_or_else(late)??;
+        self.secrets.add_recent(&request.headers);
+        Ok(request.headers)
     }
 
     fn record(&self, encoder: &Encoder, request: &Request, tape: Option<Box<Tape>>) -> Result<()> {

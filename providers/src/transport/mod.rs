@@ -1,11 +1,13 @@
 //! The one HTTP transport, with its retries, timeouts and recordings.
 
 mod assets;
+mod auth;
 #[cfg(not(target_family = "wasm"))]
 mod chunks;
 #[cfg(target_family = "wasm")]
 pub(crate) mod fetch;
 mod learning;
+mod limiter;
 mod live;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod native;
@@ -18,9 +20,12 @@ mod retry;
 mod secrets;
 
 pub(crate) use assets::Assets;
+pub(crate) use auth::DynAuth;
+pub use auth::{Auth, Outgoing};
 #[cfg(target_family = "wasm")]
 pub(crate) use fetch as backend;
 pub(crate) use learning::Learned;
+pub use limiter::Limiter;
 pub(crate) use live::Http;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use native as backend;

@@ -77,9 +77,11 @@ fn build(settings: &Settings) -> reqwest::Result<Client> {
 }
 
 /// On a redirect to another origin, reqwest takes out `Authorization` and no other key.
-pub(crate) fn checked(client: Client, headers: &HeaderMap) -> Result<Client> {
-    match headers.iter().find(|(name, value)| value.is_sensitive() && *name != AUTHORIZATION) {
-        Some((name, _)) if follows_redirects(&client) => Err(misconfigured(format!(
+pub(crate) fn checked(client: Client, headers: &HeaderMap, has_auth: bool) -> Result<Client> {
+    let secret =
+        headers.iter().find(|(name, value)| value.is_sensitive() && *name != AUTHORIZATION);
+    match secret.map(|(name, _)| name.as_str()).or(has_auth.then_some("its credentials")) {
+        Some(name) if follows_redirects(&client) => Err(misconfigured(format!(
             "this client follows redirects, and would pass `{name}` on to another server: build \
              it with `.redirect(reqwest::redirect::Policy::none())`"
         ))),

@@ -5,13 +5,16 @@
 //! provider is kept for people to read, and may change without spoiling the recording.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use amphi_core::message::FileSource;
 use amphi_core::text::stable_hash;
-use amphi_core::{Image, Message, Part, Request, Result, ToolChoice, ToolSpec};
+use amphi_core::{File, Image, Message, Part, Request, Result, ToolChoice, ToolSpec};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -50,6 +53,9 @@ pub(super) struct Exchange {
     pub status: u16,
     pub content_type: String,
     pub reply: String,
+    /// Whether the reply is binary, and so is written in base64.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_base64: bool,
 }
 
 /// What a program asks, with nothing that Amphi or a provider chose. This is part of the format.
@@ -58,7 +64,7 @@ pub(super) fn asked(request: &Request, options: &Options) -> Result<Value> {
         let ToolSpec { name, description, input_schema, snippet, guidelines, .. } = spec;
         only_set(json!({
             "name": name, "description": description, "schema": input_schema,
-            "snippet": snippet, "guidelines": guidelines,
+            "snippet": snippet, "guidelines": guidelines, "provider_tool": spec.provider_tool,
         }))
     };
     let message =
@@ -88,8 +94,12 @@ fn content(parts: &[Part]) -> Vec<Value> {
             }
             (Part::Text(text), _) => json!(text),
             (Part::Image(Image::Bytes { data, .. }), _) => {
-                json!({"image": format!("{} bytes, hash {:016x}", data.len(), stable_hash(data))})
+                json!({"image": hashed(data)})
             }
+            (Part::File(File { source: FileSource::Bytes(data), name, is_cited, .. }), _) => {
+                json!({"file": hashed(data), "name": name, "is_cited": is_cited})
+            }
+            (Part::File(file), _) => json!({"file": file}),
             (Part::Image(image), _) => json!({"image": image}),
             (Part::ToolCall(call), _) => {
                 let arguments = call.parse_arguments().unwrap_or_else(|_| json!(call.arguments));
@@ -104,6 +114,10 @@ fn content(parts: &[Part]) -> Vec<Value> {
         content.push(item);
     }
     content
+}
+
+fn hashed(data: &[u8]) -> String {
+    format!("{} bytes, hash {:016x}", data.len(), stable_hash(data))
 }
 
 fn only_set(mut object: Value) -> Value {
@@ -136,7 +150,7 @@ impl Recorder {
     pub fn new(path: &Path) -> Result<Self> {
         let mut start = Vec::new();
         // A file that cannot be read is reported when it is written.
-        let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
+        let _ = fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
         if !start.is_empty() && !String::from_utf8_lossy(&start).contains(MARK) {
             let why = format!("{} is not a recording, and will not be overwritten", path.display());
             return Err(misconfigured(why));
@@ -153,6 +167,7 @@ impl Recorder {
     ) -> Result<()> {
         let redacted = |bytes: &[u8]| secrets.redact(&String::from_utf8_lossy(bytes));
         let Tape { sent, answer_tool, has_renames, status, content_type, reply } = tape;
+        let is_base64 = content_type.contains("amazon.eventstream");
         let exchange = Exchange {
             model: model.to_owned(),
             request: serde_json::from_str(&secrets.redact(&asked(request, options)?.to_string()))?,
@@ -161,7 +176,8 @@ impl Recorder {
             has_renames,
             status,
             content_type,
-            reply: redacted(&reply),
+            reply: if is_base64 { BASE64_STANDARD.encode(&reply) } else { redacted(&reply) },
+            is_base64,
         };
         let written = self.append(&(serde_json::to_string(&exchange)? + "\n"));
         written
@@ -177,6 +193,6 @@ impl Recorder {
             fs::write(&self.0, format!("{}\n", json!({MARK: VERSION})))?;
             begun.insert(self.0.clone());
         }
-        File::options().append(true).open(&self.0)?.write_all(line.as_bytes())
+        fs::File::options().append(true).open(&self.0)?.write_all(line.as_bytes())
     }
 }

@@ -2,12 +2,16 @@
 
 use amphi_core::{Deltas, Provider, Request, Response, Result};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use super::assets::{Assets, resolve};
 use super::learning::Learned;
 use super::player::Player;
 use super::recording::{self, Exchange, settled};
 use crate::decode::{Asked, rejection};
 use crate::encode::Encoder;
+use crate::error::unreadable;
 
 pub(crate) struct Replayed {
     pub name: String,
@@ -72,8 +76,15 @@ async fn play(
         return Err(rejection(exchange.status, exchange.reply.as_bytes()));
     }
     let mut reader = encoder.reader(&exchange.content_type, asked);
-    for line in exchange.reply.split_inclusive('\n') {
-        reader.feed(line.as_bytes(), deltas)?;
+    let binary =
+        exchange.is_base64.then(|| BASE64_STANDARD.decode(&exchange.reply).map_err(unreadable));
+    let binary = binary.transpose()?;
+    for line in binary
+        .as_deref()
+        .unwrap_or(exchange.reply.as_bytes())
+        .split_inclusive(|byte| *byte == b'\n')
+    {
+        reader.feed(line, deltas)?;
         deltas.keep_pace().await;
     }
     reader.finish(deltas)

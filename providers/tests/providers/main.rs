@@ -1,10 +1,16 @@
 //! The providers, through their public API, against a server on this machine.
 
 mod accepted;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+mod clouds;
 mod faults;
+mod features;
+mod files;
 mod fixtures;
 mod history;
+mod own_wire;
 mod profiles;
+mod provider_tools;
 mod recordings;
 mod released;
 mod replay;
@@ -14,6 +20,7 @@ mod sdk_types;
 mod server;
 mod settings;
 mod setup;
+mod sharing;
 mod slips;
 mod spread;
 mod streams;

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use crate::server::{Answer, Server};
 use crate::{find, question, streamed};
 
-struct Case {
-    folder: PathBuf,
-    spec: String,
-    exchanges: Vec<Value>,
+pub struct Case {
+    pub folder: PathBuf,
+    pub spec: String,
+    pub exchanges: Vec<Value>,
 }
 
-fn read(path: &Path) -> Value {
+pub fn read(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
@@ -45,7 +45,7 @@ fn cases() -> Vec<Case> {
 }
 
 impl Case {
-    fn answer(&self, exchange: &Value) -> Answer {
+    pub fn answer(&self, exchange: &Value) -> Answer {
         let text = |field: &str| exchange[field].as_str().unwrap();
         let body = fs::read(self.folder.join(text("response"))).unwrap();
         Answer::new(exchange["status"].as_u64().unwrap() as u16, text("content_type"), body)
@@ -53,14 +53,14 @@ impl Case {
 }
 
 fn signatures(value: &Value) -> Vec<&str> {
-    let keys = ["signature", "thoughtSignature", "encrypted_content", "data"];
+    let keys = ["signature", "thoughtSignature", "encrypted_content", "redactedContent", "data"];
     let mut found: Vec<_> =
         keys.iter().flat_map(|key| find(value, key)).filter_map(Value::as_str).collect();
     found.sort();
     found
 }
 
-fn check(response: &Response, expected: &Value, name: &str) {
+pub fn check(response: &Response, expected: &Value, name: &str) {
     let Response { message, usage, .. } = response;
     assert_eq!(expected["text"], *message.text(), "{name}");
     assert_eq!(expected["reasoning"], *message.reasoning(), "{name}");

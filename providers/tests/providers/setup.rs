@@ -113,7 +113,7 @@ async fn keys_in_this_environment() {
 
 /// The heads of the requests that `spec` makes in a process with only these variables, where `URL`
 /// stands for a server's; or else what it says.
-async fn in_environment(spec: &str, variables: &[(&str, &str)]) -> Result<String, String> {
+pub async fn in_environment(spec: &str, variables: &[(&str, &str)]) -> Result<String, String> {
     let server = Server::rejecting().await;
     let mut child = std::process::Command::new(std::env::current_exe().unwrap());
     child.args(["--ignored", "--exact", "--nocapture", "setup::one_request_in_this_environment"]);

@@ -110,3 +110,38 @@ async fn the_set_is_a_guard_on_its_own() {
     world.run(&agent.guard(ActionSet::new(book(), Gate::scope("shop")))).await.unwrap();
     assert_eq!(world.ran(), ["probe"]);
 }
+
+#[tokio::test]
+async fn a_providers_own_tool_needs_a_contract() {
+    use amphi_bounds::Bounds;
+    use amphi_core::ProviderTool;
+    use amphi_core::testing::ScriptedModel;
+
+    let world = World::new();
+    let set = |tier: &str, allows: &str| {
+        let contract =
+            format!("{{name: a, status: active, scope: shop, tier: {tier}, allows: [{allows}]}}");
+        let book = Book::parse("book.yaml", &format!("contracts: [{contract}]")).unwrap();
+        Bounds::new(ActionSet::new(book, Gate::scope("shop")), world.armed(), world.ledger.clone())
+            .period(|| Ok(period()))
+    };
+    for (bounds, tool, is_admitted) in [
+        (set("observe", "web_search"), ProviderTool::web_search(), true),
+        (set("act", "code_execution"), ProviderTool::code_execution(), true),
+        (set("act", "web_fetch"), ProviderTool::web_search(), false),
+        (set("propose", "code_execution"), ProviderTool::code_execution(), false),
+        (
+            Bounds::without_contracts(world.armed(), world.ledger.clone()),
+            ProviderTool::web_search(),
+            false,
+        ),
+    ] {
+        let model = ScriptedModel::new(["Found."]);
+        let ended = Agent::new(&model).tools(tool).guard(bounds).run("Look.").await;
+        let refusal = (!is_admitted).then_some(ErrorKind::Refused);
+        assert_eq!(
+            (ended.err().map(|it| it.kind()), model.requests().len()),
+            (refusal, is_admitted.into())
+        );
+    }
+}

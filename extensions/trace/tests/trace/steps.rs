@@ -200,3 +200,29 @@ async fn a_signal_is_a_row_and_the_moves_of_branches_are_not_their_agent_s() {
     let states: Vec<_> = trace.steps().flat_map(|step| &step.transitions).map(|it| it.to).collect();
     assert_eq!(states, [Done]);
 }
+
+#[tokio::test]
+async fn after_a_fallback_the_model_that_answered_is_named() {
+    use amphi_core::{Deltas, Error, ErrorKind, Model, Provider, Request, Response, Result};
+
+    struct Down;
+
+    impl Provider for Down {
+        fn name(&self) -> &str {
+            "down"
+        }
+
+        async fn respond(&self, _: &Request, _: &mut Deltas<'_>) -> Result<Response> {
+            Err(Error::new(ErrorKind::Server, "It is down."))
+        }
+    }
+
+    let agent = Agent::new(Model::new(Down).or(ScriptedModel::new(["One.", "Two."])));
+    let (first, second) = (traced(agent.run("Hi")).await, traced(agent.run("Hi")).await);
+    assert_eq!(
+        [&outline(&first)[1], &outline(&second)[1]],
+        ["  Model down: Done", "  Model scripted: Done"]
+    );
+    let notes = |trace| json!(trace).to_string().matches("answered by").count();
+    assert_eq!((notes(&first), notes(&second)), (1, 0));
+}
