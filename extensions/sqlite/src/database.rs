@@ -58,7 +58,7 @@ impl Database {
         };
         let thread = thread.spawn(move || serve(&db, &queue, lookout))?;
         let session_locks = FileLocks::new(crate::beside(&path, owners::SUFFIX).join("sessions"));
-        let ends = ["", "-wal", "-shm", "-journal", owners::SUFFIX];
+        let ends = ["", "-wal", "-shm", "-journal", &format!("{}/", owners::SUFFIX)];
         let (session_cache, _protected) =
             (Arc::default(), Protected::new(ends.map(|end| crate::beside(&path, end))));
         Ok(Self {
