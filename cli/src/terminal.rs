@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use amphi::platform::unix_millis;
 use amphi::text::printable;
 
 /// Writes to standard output, at once.
@@ -37,4 +38,16 @@ pub fn line(text: &str, most: usize) -> String {
     let mut chars = text.chars();
     amphi::text::escaped(chars.by_ref().take(most))
         + if chars.next().is_some() { "..." } else { "" }
+}
+
+/// Such as `3m ago` or `in 2d`.
+pub fn when(then_ms: u64) -> String {
+    let now_ms = unix_millis();
+    let span = match now_ms.abs_diff(then_ms) / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    };
+    if then_ms > now_ms { format!("in {span}") } else { format!("{span} ago") }
 }

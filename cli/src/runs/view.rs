@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use amphi::journal::{Entries, Entry, Stage};
-use amphi::platform::unix_millis;
 use amphi::store::RunInfo;
 use amphi::{Need, Wait};
 use serde_json::{Value, json};
 
-use crate::terminal::line;
+use crate::terminal::{line, when};
 
 pub fn list(runs: &[RunInfo]) -> String {
     if runs.is_empty() {
@@ -128,16 +127,4 @@ pub fn advice(Wait { id, run, need, .. }: &Wait) -> String {
         Need::Signal { .. } => format!("  amphi runs signal {run} NAME JSON\n"),
         _ => String::new(),
     }
-}
-
-/// Such as `3m ago` or `in 2d`.
-fn when(then_ms: u64) -> String {
-    let now_ms = unix_millis();
-    let span = match now_ms.abs_diff(then_ms) / 1000 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86_400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    };
-    if then_ms > now_ms { format!("in {span}") } else { format!("{span} ago") }
 }

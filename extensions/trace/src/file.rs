@@ -15,9 +15,8 @@ use serde_json::{Value, json};
 use crate::Trace;
 use crate::record::{Log, Record};
 
-const VERSION: u32 = 1;
-const CLOSING: &[u8] = b"]}\n";
-const FIRST: &str = "trace.json";
+const VERSION: u64 = 2;
+pub(crate) const FIRST: &str = "trace.json";
 pub(crate) const RUNS: &str = "runs";
 
 /// Sixteen nested agents reach about 50.
@@ -29,6 +28,9 @@ pub(crate) struct Writer {
     /// Where the closing brackets are.
     end: u64,
     is_empty: bool,
+    /// The time of the latest record, and the time in the closing brackets.
+    recorded_ms: u64,
+    alive_ms: u64,
 }
 
 impl Writer {
@@ -46,9 +48,10 @@ impl Writer {
             match private().create_new(true).open(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
                 opened => {
-                    let whole = [head.as_bytes(), CLOSING].concat();
-                    opened.and_then(|mut file| file.write_all(&whole)).map_err(at(&path))?;
-                    return Ok(Self { path, end: head.len() as u64, is_empty: true });
+                    let whole = head.clone() + &closing(0);
+                    opened.and_then(|mut file| file.write_all(whole.as_bytes())).map_err(at(&path))?;
+                    let end = head.len() as u64;
+                    return Ok(Self { path, end, is_empty: true, recorded_ms: 0, alive_ms: 0 });
                 }
             }
         }
@@ -60,16 +63,33 @@ impl Writer {
             bytes.push(if std::mem::take(&mut self.is_empty) { b' ' } else { b',' });
             serde_json::to_writer(&mut bytes, record)?;
             bytes.push(b'\n');
+            self.recorded_ms = record.time_ms;
         }
+        self.write(bytes, self.recorded_ms)
+    }
+
+    /// Notes that the process still lives, less often the longer the run has been silent.
+    pub fn beat(&mut self, now_ms: u64) -> Result<()> {
+        let is_due = now_ms.saturating_sub(self.alive_ms) > now_ms.saturating_sub(self.recorded_ms) / 20;
+        if is_due { self.write(Vec::new(), now_ms) } else { Ok(()) }
+    }
+
+    fn write(&mut self, mut bytes: Vec<u8>, alive_ms: u64) -> Result<()> {
         let start = SeekFrom::Start(self.end);
         self.end += bytes.len() as u64;
-        bytes.extend(CLOSING);
+        self.alive_ms = alive_ms;
+        bytes.extend(closing(alive_ms).bytes());
         let mut file = private().open(&self.path).map_err(at(&self.path))?;
         file.seek(start).and_then(|_| file.write_all(&bytes)).map_err(at(&self.path))
     }
 }
 
-fn attempt_name(number: u32) -> String {
+/// It has one length, so that no end of an earlier one is left behind.
+fn closing(alive_ms: u64) -> String {
+    format!("],\"alive_ms\":{alive_ms:13}}}\n")
+}
+
+pub(crate) fn attempt_name(number: u32) -> String {
     if number == 1 { FIRST.to_owned() } else { format!("trace.{number}.json") }
 }
 
@@ -94,44 +114,23 @@ pub(crate) fn at<E: Into<Error>>(path: &Path) -> impl Fn(E) -> Error {
 }
 
 impl Trace {
-    /// Reads a run's trace with all its attempts, even while it is being written.
-    ///
-    /// `path` is a trace file or a run's folder. A work directory, or its `runs` folder, stands for
-    /// the run that was written to last. A file that was cut off gives what it still holds.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let first = if path.is_dir() { latest_in(path)?.join(FIRST) } else { path.to_owned() };
+    /// Reads the file `first`, and those of later attempts beside it.
+    pub(crate) fn read_attempts(first: &Path) -> Result<Self> {
         let later = (2..).map(|number| first.with_file_name(attempt_name(number)));
         let later = later.take_while(|path| first.ends_with(FIRST) && path.exists());
         let mut logs = Vec::new();
-        for path in iter::once(first.clone()).chain(later) {
+        for path in iter::once(first.to_owned()).chain(later) {
             logs.extend(parse(&fs::read(&path).map_err(at(&path))?).map_err(at(&path))?);
         }
         let run_id = logs.first().map(|log| log.run_id);
         let run_id =
-            run_id.ok_or_else(|| invalid("it ends before its first record")).map_err(at(&first))?;
+            run_id.ok_or_else(|| invalid("it ends before its first record")).map_err(at(first))?;
         logs.retain(|log| log.run_id == run_id);
-        Ok(Self { run_id, attempts: logs.into_iter().map(Log::assemble).collect() })
+        Ok(Self::assemble(run_id, logs))
     }
 }
 
-/// The folder of the run that `folder` stands for.
-fn latest_in(folder: &Path) -> Result<PathBuf> {
-    if folder.join(FIRST).exists() {
-        return Ok(folder.to_owned());
-    }
-    let runs = Some(folder.join(RUNS)).filter(|runs| runs.is_dir()).unwrap_or(folder.to_owned());
-    let written = |run: PathBuf| {
-        let modified = |number| fs::metadata(run.join(attempt_name(number))).ok()?.modified().ok();
-        Some(((1..).map_while(modified).max()?, run))
-    };
-    let entries = fs::read_dir(&runs).map_err(at(&runs))?;
-    let latest = entries.filter_map(|entry| written(entry.ok()?.path())).max();
-    let none = || invalid(format!("there is no {FIRST} here, and none under {RUNS}/<run id>/"));
-    latest.map(|(_, run)| run).ok_or_else(none).map_err(at(folder))
-}
-
-fn invalid(why: impl Into<String>) -> Error {
+pub(crate) fn invalid(why: impl Into<String>) -> Error {
     Error::new(ErrorKind::Config, why)
 }
 
@@ -142,17 +141,17 @@ fn parse(bytes: &[u8]) -> Result<Option<Log>> {
     let mut reader = serde_json::Deserializer::from_slice(bytes);
     // What follows the closing brace is a record that was being added while the file was read.
     let read = de::Deserializer::deserialize_map(&mut reader, &mut found);
-    let Found { version, run_id, diagram, records } = found;
+    let Found { version, run_id, diagram, records, alive_ms } = found;
     match (version, read) {
-        (Some(version), _) if version != VERSION => Err(invalid(format!(
-            "this trace has format version {version}, and this release of Amphi reads version {VERSION}"
+        (Some(version), _) if !(1..=VERSION).any(|known| version == known) => Err(invalid(format!(
+            "this trace has format version {version}, and this release of Amphi reads up to version {VERSION}"
         ))),
         (_, Err(error)) if error.is_eof() => {
-            Ok(run_id.map(|run_id| Log { run_id, diagram, records }))
+            Ok(run_id.map(|run_id| Log { run_id, diagram, records, alive_ms: 0 }))
         }
         (Some(_), Err(error)) => Err(invalid(format!("the trace is damaged: {error}"))),
         (Some(_), Ok(())) if let Some(run_id) = run_id => {
-            Ok(Some(Log { run_id, diagram, records }))
+            Ok(Some(Log { run_id, diagram, records, alive_ms }))
         }
         (_, Err(error)) => Err(invalid(format!("this is not an Amphi trace: {error}"))),
         (_, Ok(())) => {
@@ -168,6 +167,7 @@ struct Found {
     run_id: Option<RunId>,
     diagram: Option<String>,
     records: Vec<Record>,
+    alive_ms: u64,
 }
 
 impl<'de> Visitor<'de> for &mut Found {
@@ -183,6 +183,7 @@ impl<'de> Visitor<'de> for &mut Found {
                 "amphi_trace" => self.version = map.next_value()?,
                 "run_id" => self.run_id = map.next_value()?,
                 "diagram" => self.diagram = map.next_value()?,
+                "alive_ms" => self.alive_ms = map.next_value()?,
                 "records" => map.next_value_seed(&mut *self)?,
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }

@@ -17,10 +17,18 @@
 //! ```
 
 mod assemble;
+mod attempts;
+mod broken;
+mod content;
+mod differ;
 mod file;
+mod folder;
+mod label;
 mod open;
 mod record;
 mod recorder;
+mod request;
+mod states;
 mod telemetry;
 mod trace;
 mod translate;
@@ -28,6 +36,7 @@ mod tree;
 mod viewer;
 
 pub use recorder::Recorder;
+pub use request::{Item, ItemKind, Sent};
 pub use telemetry::Telemetry;
 pub use trace::{Attempt, Kind, Note, Status, Step, Trace, Transition};
 pub use tree::Tree;

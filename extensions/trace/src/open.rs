@@ -45,6 +45,10 @@ impl<T> Open<T> {
         Some(state)
     }
 
+    pub fn all(&self) -> Vec<Arc<Mutex<T>>> {
+        lock(&self.0).values().flatten().map(|slot| slot.state.clone()).collect()
+    }
+
     pub fn newest(&self, run_id: RunId) -> Option<Arc<Mutex<T>>> {
         Some(lock(&self.0).get(&run_id)?.last()?.state.clone())
     }

@@ -4,6 +4,7 @@
 use amphi_core::{Error, Finish, RunId, State, Usage};
 use serde::{Deserialize, Serialize};
 
+use crate::request::{Diff, Item};
 use crate::{Kind, Status};
 
 #[derive(Clone)]
@@ -11,6 +12,8 @@ pub(crate) struct Log {
     pub run_id: RunId,
     pub diagram: Option<String>,
     pub records: Vec<Record>,
+    /// When the attempt's process was last known to live, or 0.
+    pub alive_ms: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,8 +27,21 @@ pub(crate) struct Record {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Change {
-    Begin { kind: Kind, name: String, input: String },
-    End(Ending),
+    Begin {
+        kind: Kind,
+        name: String,
+        input: String,
+        /// Version 1 lacks it.
+        ran: Option<bool>,
+    },
+    /// A call that waited for its approval runs.
+    Start,
+    End(Box<Ending>),
+    /// Items and requests are numbered in the order of their records.
+    Item(Item),
+    Request(Diff),
+    /// Tokens that no reply reports.
+    Spent { usage: Usage },
     FirstToken,
     Note { label: String, text: String },
     Transition { from: State, to: State },
@@ -45,6 +61,13 @@ pub(crate) struct Ending {
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish: Option<Finish>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered_by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<String>,
+    /// In the attempt's own ending, the usage of the whole run so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total: Option<Usage>,
 }
 
 impl Ending {

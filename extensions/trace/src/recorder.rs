@@ -3,10 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use amphi_core::hook::Protected;
-use amphi_core::{Agent, Definition, Error, ErrorKind, Event, Result, RunId, Subscription};
+use amphi_core::platform::unix_millis;
+use amphi_core::{Agent, Definition, Error, ErrorKind, Event, Result, Run, RunId, Subscription};
 
 use crate::Trace;
 use crate::file::{self, Writer};
@@ -15,6 +17,7 @@ use crate::record::Log;
 use crate::translate::Translator;
 
 const MOST_RUNS_IN_MEMORY: usize = 1000;
+const HEARTBEAT: Duration = Duration::from_millis(500);
 
 /// Keeps a [`Trace`] of each run that it hears of. Clones share their traces.
 #[derive(Clone)]
@@ -57,7 +60,27 @@ impl Recorder {
         let runs = std::path::absolute(workdir.as_ref().join(file::RUNS))?;
         std::fs::create_dir_all(&runs).map_err(file::at(&runs))?;
         let _protected = Protected::new([runs.join("")]);
-        Ok(Self::new(Store::Disk { runs, _protected }))
+        let this = Self::new(Store::Disk { runs, _protected });
+        let shared = Arc::downgrade(&this.0);
+        std::thread::Builder::new().name("amphi-trace".into()).spawn(move || Self::beat(&shared))?;
+        Ok(this)
+    }
+
+    /// Keeps noting in each open trace that its process lives, so that the trace of one that is
+    /// killed tells how long its last step ran. It has a thread, since that step may block the run's.
+    fn beat(shared: &Weak<Shared>) {
+        loop {
+            std::thread::sleep(HEARTBEAT);
+            let Some(this) = shared.upgrade().map(Self) else { return };
+            for attempt in this.0.open.all() {
+                let (_, destination) = &mut *lock(&attempt);
+                if let Destination::File(writer) = destination
+                    && let Err(error) = writer.beat(unix_millis())
+                {
+                    *destination = this.lose(error);
+                }
+            }
+        }
     }
 
     fn new(store: Store) -> Self {
@@ -70,7 +93,13 @@ impl Recorder {
         agent.subscribe(move |event| this.hear(event, Some(&diagram)))
     }
 
-    /// A listener for [`Run::on_event`](amphi_core::Run::on_event), to record that run alone.
+    /// Records this run alone.
+    pub fn record<A: Definition>(&self, run: Run<A>) -> Run<A> {
+        let (this, diagram) = (self.clone(), A::outline().diagram());
+        run.on_event(move |event| this.hear(event, Some(&diagram)))
+    }
+
+    /// A listener for [`Run::on_event`](amphi_core::Run::on_event), which cannot know the agent's diagram.
     pub fn listener(&self) -> impl Fn(&Event) + Send + Sync + use<> {
         let this = self.clone();
         move |event| this.hear(event, None)
@@ -86,8 +115,7 @@ impl Recorder {
             let why = format!("run {run_id} is not among the last {MOST_RUNS_IN_MEMORY} recorded");
             Error::new(ErrorKind::Config, why)
         })?;
-        let attempts = logs.iter().map(|log| lock(log).clone()).map(Log::assemble).collect();
-        Ok(Trace { run_id, attempts })
+        Ok(Trace::assemble(run_id, logs.iter().map(|log| lock(log).clone())))
     }
 
     /// The latest failure to write since this was last called. Such a failure ends its attempt's
@@ -118,7 +146,8 @@ impl Recorder {
             Store::Disk { runs, .. } => Writer::create(runs, run_id, diagram)
                 .map_or_else(|error| self.lose(error), Destination::File),
             Store::Memory(memory) => {
-                let log = Log { run_id, diagram: diagram.map(str::to_owned), records: Vec::new() };
+                let diagram = diagram.map(str::to_owned);
+                let log = Log { run_id, diagram, records: Vec::new(), alive_ms: 0 };
                 Destination::Memory(lock(memory).add(log))
             }
         }

@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 
-use amphi_core::{Citation, Decision, Event, Message, Need, Part, State, ToolCall, Wait};
+use amphi_core::text::stable_hash;
+use amphi_core::{Decision, Event, Message, Need, Response, State, ToolCall, Usage, Wait};
 use serde_json::json;
 
+use crate::broken::Streams;
+use crate::content::{self, text_of};
+use crate::differ::{Asked, Differ};
 use crate::record::{Change, Ending, Record};
-use crate::{Kind, Status};
+use crate::{Kind, Status, label};
 
 /// Follows one attempt.
 #[derive(Default)]
@@ -15,10 +19,11 @@ pub(crate) struct Translator {
     records: Vec<Record>,
     time_ms: u64,
     replayed: bool,
-    /// The model that each open request began with. After a fallback, another answers.
-    asked: HashMap<Vec<u32>, String>,
-    /// The system prompt of the latest model call.
-    system: Option<Message>,
+    differ: Differ,
+    streams: Streams,
+    /// The calls whose results no model has been sent yet, by their conversations and ids. Each
+    /// has its position and a hash of its whole result.
+    unsent: HashMap<(Vec<u32>, String), (Vec<u32>, u64)>,
 }
 
 struct OpenStep {
@@ -37,21 +42,25 @@ impl Translator {
     fn hear(&mut self, event: &Event, at: &[u32]) {
         match event {
             Event::RunStarted { agent, input, .. } | Event::AgentStarted { agent, input, .. } => {
-                self.begin(at, Kind::Agent, agent, text_of(input), true)
+                self.begin(at, Kind::Agent, agent, text_of(input.parts()), true)
             }
-            Event::RunCompleted { output, .. } => self.end(at, Kind::Agent, Ending::done(output)),
-            Event::RunFailed { error, .. } => self.end(at, Kind::Agent, Ending::failed(error)),
-            Event::RunCancelled { reason, partial_text, .. } => {
-                self.note(at, "cancelled", reason);
-                self.end(at, Kind::Agent, Ending::new(Status::Cancelled, partial_text));
+            Event::RunCompleted { output, usage, .. } => {
+                self.end_run(Ending::done(output), usage, "")
             }
-            Event::RunSuspended { waits, .. } => {
+            Event::RunFailed { error, usage, .. } => {
+                self.end_run(Ending::failed(error), usage, error.partial_text())
+            }
+            Event::RunCancelled { reason, partial_text, usage, .. } => {
+                self.note(at, label::CANCELLED, reason);
+                self.end_run(Ending::new(Status::Cancelled, partial_text), usage, partial_text);
+            }
+            Event::RunSuspended { waits, usage, .. } => {
                 waits.iter().for_each(|wait| self.wait(wait));
-                self.end(at, Kind::Agent, Ending::new(Status::Suspended, ""));
+                self.end_run(Ending::new(Status::Suspended, ""), usage, "");
             }
-            Event::RunInterrupted { .. } => {
+            Event::RunInterrupted { usage, .. } => {
                 self.note(at, "interrupted", "the run was dropped, and can be resumed");
-                self.end(at, Kind::Agent, Ending::new(Status::Unfinished, ""));
+                self.end_run(Ending::new(Status::Unfinished, ""), usage, "");
             }
             Event::AgentFinished { result, .. } => self.end(at, Kind::Agent, Ending::of(result)),
             &Event::Transition { from, to, .. } => {
@@ -66,71 +75,35 @@ impl Translator {
                 }
             }
 
-            Event::ModelStarted { model, system, prompt, .. } => {
-                // Results are left out: their calls' steps have them.
-                let said: Vec<_> =
-                    prompt.iter().map(text_of).filter(|text| !text.is_empty()).collect();
-                self.begin(at, Kind::Model, model, said.join("\n\n"), true);
-                self.asked.insert(at.to_vec(), model.clone());
-                if *system != self.system {
-                    self.note(
-                        at,
-                        "system prompt",
-                        system.as_ref().map_or("(none)".into(), text_of),
-                    );
-                    self.system = system.clone();
-                }
+            Event::ModelStarted { model, prompt, .. } => {
+                let request = &std::sync::Arc::new(amphi_core::Request::new(prompt.clone()));
+                let asked = Asked { model, request, unhooked: request, context: 0, has_summary: false };
+                self.ask(at, &asked, prompt);
             }
-            Event::TextDelta { .. }
-            | Event::ReasoningDelta { .. }
-            | Event::ToolCallDelta { .. } => {
-                if let Some(step) = self.open.get_mut(at)
-                    && !std::mem::replace(&mut step.has_streamed, true)
-                {
-                    self.push(at, Change::FirstToken);
-                }
+            Event::TextDelta { text, .. } => self.stream(at, text),
+            Event::ReasoningDelta { .. } => self.stream(at, ""),
+            Event::ToolCallDelta { name, arguments, .. } => {
+                name.iter().for_each(|name| self.stream(at, &format!("\n{name}(")));
+                self.stream(at, arguments);
             }
             Event::Retry { attempt, delay_ms, error, .. } => {
-                self.note(at, "retry", format!("attempt {attempt}: {error}; waits {delay_ms} ms"))
-            }
-            Event::ModelCompleted { response, .. } => {
-                if self.asked.remove(at).is_some_and(|asked| asked != response.model)
-                    && !response.model.is_empty()
-                {
-                    self.note(at, "answered by", &response.model);
-                }
-                let reasoning = response.message.reasoning();
-                if !reasoning.is_empty() {
-                    self.note(at, "reasoning", reasoning);
-                }
-                for Citation { supports, url, title, .. } in response.message.citations() {
-                    let source: Vec<_> =
-                        [title, url].into_iter().flatten().map(String::as_str).collect();
-                    self.note(at, "citation", format!("{} for {supports:?}", source.join(" ")));
-                }
-                if let Some(refusal) = &response.refusal {
-                    self.note(at, "refusal", refusal);
-                }
-                let (usage, finish) = (Some(response.usage), Some(response.finish));
-                let ending = Ending { usage, finish, ..Ending::done(text_of(&response.message)) };
-                self.end(at, Kind::Model, ending);
+                self.streams.break_off(at);
+                let text = format!("attempt {attempt}: {error}; waits {delay_ms} ms");
+                self.note(at, label::RETRY, text)
             }
             Event::ProviderToolUsed { kind, input, .. } => self.note(at, kind.name(), input),
+            Event::ModelCompleted { response, .. } => self.answer(at, response),
             Event::ModelFailed { error, .. } => {
-                self.asked.remove(at);
+                self.streams.break_off(at);
                 self.end(at, Kind::Model, Ending::failed(error))
             }
 
             Event::ToolStarted { call, .. } => self.begin_call(at, call, true),
             Event::ToolProgress { data, .. } => self.note(at, "progress", data),
             Event::ToolCompleted { call, output, .. } => {
-                self.begin_call(at, call, false);
-                self.end(at, Kind::Tool, Ending::done(output));
+                self.end_call(at, call, Ending::done(output))
             }
-            Event::ToolFailed { call, error, .. } => {
-                self.begin_call(at, call, false);
-                self.end(at, Kind::Tool, Ending::failed(error));
-            }
+            Event::ToolFailed { call, error, .. } => self.end_call(at, call, Ending::failed(error)),
 
             Event::ApprovalRequested { request, .. } => {
                 // The call has not been announced yet, and its approval belongs inside it.
@@ -174,12 +147,16 @@ impl Translator {
                     .map_or_else(|why| format!("not taken: {why}"), |value| value.to_string());
                 self.moment(at, &format!("signal {name}"), &text)
             }
-            Event::MessageReceived { message, .. } => self.moment(at, "message", &text_of(message)),
+            Event::MessageReceived { message, .. } => self.moment(at, "message", &text_of(message.parts())),
 
             Event::HookCompleted { extension, hook, .. } => {
+                self.streams.is_vetted |= hook == "after_model";
                 self.note(at, "hook", format!("{extension}::{hook}"))
             }
-            Event::HookFailed { error, .. } => self.note(at, "hook", error),
+            Event::HookFailed { hook, error, .. } => {
+                self.streams.is_vetted |= hook == "after_model";
+                self.note(at, "hook", error)
+            }
             Event::CompactionStarted { estimated_tokens, compacted, kept, .. } => {
                 let input = format!(
                     "about {estimated_tokens} tokens; messages summarised: {compacted}, kept: {kept}"
@@ -197,12 +174,68 @@ impl Translator {
                 true,
             ),
             Event::RecoveryFinished { result, evidence, recipe, .. } => {
-                recipe.iter().for_each(|recipe| self.note(at, "recipe", recipe));
-                evidence.iter().for_each(|part| self.note(at, "evidence", part));
+                recipe.iter().for_each(|recipe| self.note(at, label::RECIPE, recipe));
+                evidence.iter().for_each(|part| self.note(at, label::EVIDENCE, part));
                 self.end(at, Kind::Recovery, Ending::of(result))
             }
             Event::TakenOver { reason, .. } => self.moment(at, "takeover", reason),
             other => self.note(at, "event", json!(other)),
+        }
+    }
+
+    fn end_run(&mut self, ending: Ending, total: &Usage, partial_text: &str) {
+        let broken = self.streams.end(partial_text);
+        self.keep_broken(broken);
+        self.end(&[], Kind::Agent, Ending { total: Some(*total), ..ending });
+    }
+
+    /// `prompt` has the messages since the model last spoke.
+    fn ask(&mut self, at: &[u32], asked: &Asked<'_>, prompt: &[Message]) {
+        for result in prompt.iter().flat_map(Message::tool_results) {
+            let text = text_of(&result.content);
+            if let Some((call, whole)) = self.unsent.remove(&unsent_key(at, &result.call_id))
+                && whole != stable_hash(text.as_bytes())
+            {
+                self.note(&call, label::MODEL_GOT, text);
+            }
+        }
+        // Results are left out: their calls' steps have them.
+        let said = prompt.iter().map(|message| text_of(message.parts()));
+        let said: Vec<_> = said.filter(|text| !text.is_empty()).collect();
+        self.begin(at, Kind::Model, asked.model, said.join("\n\n"), true);
+        for change in self.differ.hear(conversation_of(at), asked) {
+            self.push(at, change);
+        }
+    }
+
+    fn stream(&mut self, at: &[u32], more: &str) {
+        self.streams.add(at, more);
+        if let Some(step) = self.open.get_mut(at)
+            && !std::mem::replace(&mut step.has_streamed, true)
+        {
+            self.push(at, Change::FirstToken);
+        }
+    }
+
+    fn answer(&mut self, at: &[u32], response: &Response) {
+        let Response { message, finish, usage, refusal, model, .. } = response;
+        self.begin(at, Kind::Model, model, String::new(), false);
+        let broken = self.streams.complete(at);
+        self.keep_broken(broken);
+        if !message.reasoning().is_empty() {
+            self.note(at, "reasoning", message.reasoning());
+        }
+        message.citations().for_each(|cited| self.note(at, "citation", content::citation(cited)));
+        refusal.iter().for_each(|refusal| self.note(at, label::REFUSAL, refusal));
+        let (usage, finish) = (Some(*usage), Some(*finish));
+        let answered_by = Some(model.clone()).filter(|model| !model.is_empty());
+        let ending = Ending { usage, finish, answered_by, ..Ending::done(text_of(message.parts())) };
+        self.end(at, Kind::Model, ending);
+    }
+
+    fn keep_broken(&mut self, replies: Vec<(Vec<u32>, String)>) {
+        for (at, text) in replies.iter().filter(|(_, text)| !text.is_empty()) {
+            self.note(at, label::BROKE_OFF, text.trim_start());
         }
     }
 
@@ -211,11 +244,11 @@ impl Translator {
         // No other event tells of a call that an earlier attempt began and did not finish.
         if let Need::Outcome { name, arguments, .. } = need {
             self.begin(at, Kind::Tool, name, arguments.to_string(), false);
-            return self.note(at, "waits", format!("{id}, for word of what became of this call"));
+            return self.note(at, label::WAITS, format!("{id}, for word of what became of this call"));
         }
         match need {
             Need::Time | Need::Signal { .. } => self.moment(at, "waits", &format!("for {need}")),
-            _ => self.note(at, "waits", id),
+            _ => self.note(at, label::WAITS, id),
         }
     }
 
@@ -223,13 +256,26 @@ impl Translator {
         if !self.open.contains_key(at) {
             return self.begin(at, Kind::Tool, &call.name, call.arguments.clone(), runs);
         }
-        self.open.entry(at.to_vec()).and_modify(|step| step.ran |= runs);
+        if let Some(step) = self.open.get_mut(at).filter(|_| runs) {
+            step.ran = true;
+            self.push(at, Change::Start);
+        }
+    }
+
+    fn end_call(&mut self, at: &[u32], call: &ToolCall, ending: Ending) {
+        let whole = match &ending.error {
+            Some(error) => stable_hash(format!("Error: {error}").as_bytes()),
+            None => stable_hash(ending.output.as_bytes()),
+        };
+        self.unsent.insert(unsent_key(at, &call.id), (at.to_vec(), whole));
+        self.begin_call(at, call, false);
+        self.end(at, Kind::Tool, ending);
     }
 
     fn begin(&mut self, at: &[u32], kind: Kind, name: &str, input: String, ran: bool) {
         if !self.open.contains_key(at) {
             self.open.insert(at.to_vec(), OpenStep { ran, has_streamed: false });
-            self.push(at, Change::Begin { kind, name: name.to_owned(), input });
+            self.push(at, Change::Begin { kind, name: name.to_owned(), input, ran: Some(ran) });
         }
     }
 
@@ -237,7 +283,8 @@ impl Translator {
     fn end(&mut self, at: &[u32], kind: Kind, ending: Ending) {
         self.begin(at, kind, "", String::new(), false);
         let ran = self.open.remove(at).is_some_and(|step| step.ran);
-        self.push(at, Change::End(Ending { ran, replayed: self.replayed, ..ending }));
+        self.differ.forget(at);
+        self.push(at, Change::End(Box::new(Ending { ran, replayed: self.replayed, ..ending })));
     }
 
     fn note(&mut self, at: &[u32], label: &str, text: impl ToString) {
@@ -253,14 +300,11 @@ impl Translator {
     }
 }
 
-/// A message's text and calls. Pictures are only named.
-fn text_of(message: &Message) -> String {
-    let line = |part: &Part| match part {
-        Part::Text(text) => Some(text.clone()),
-        Part::Image(_) => Some("[image]".to_owned()),
-        Part::File(file) => Some(file.to_string()),
-        Part::ToolCall(call) => Some(format!("{}({})", call.name, call.arguments)),
-        _ => None,
-    };
-    message.parts().iter().filter_map(line).collect::<Vec<_>>().join("\n")
+/// The position that the turns and calls of one conversation share.
+fn conversation_of(step: &[u32]) -> &[u32] {
+    step.split_last().map_or(&[], |(_, outer)| outer)
+}
+
+fn unsent_key(step: &[u32], call_id: &str) -> (Vec<u32>, String) {
+    (conversation_of(step).to_vec(), call_id.to_owned())
 }

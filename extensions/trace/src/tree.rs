@@ -2,15 +2,13 @@
 
 use std::fmt::{self, Write};
 
-use amphi_core::{Finish, Usage};
+use amphi_core::Usage;
 
-use crate::{Attempt, Kind, Status, Step, Trace};
+use crate::{Attempt, Kind, Sent, Status, Step, Trace, label};
 
 /// How many characters of an input or a result a short tree shows.
 const PREVIEW: usize = 100;
 const MOST_TRANSITIONS: usize = 12;
-/// The labels of the notes that explain how a step ended.
-const ALWAYS_SHOWN: [&str; 6] = ["retry", "refusal", "cancelled", "waits", "recipe", "evidence"];
 
 const BOLD: &str = "1";
 const DIM: &str = "2";
@@ -25,12 +23,14 @@ pub struct Tree<'a> {
     trace: &'a Trace,
     full: bool,
     color: bool,
+    /// The one step to show.
+    step: Option<&'a str>,
 }
 
 impl Trace {
     /// The trace as a tree of text, with the start of each input and result.
     pub fn tree(&self) -> Tree<'_> {
-        Tree { trace: self, full: false, color: false }
+        Tree { trace: self, full: false, color: false, step: None }
     }
 }
 
@@ -43,10 +43,14 @@ impl fmt::Display for Trace {
 impl fmt::Display for Tree<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Trace { run_id, attempts } = self.trace;
+        if let Some(path) = self.step {
+            return self.only(f, path);
+        }
         writeln!(f, "{} {run_id}", self.paint(BOLD, "run"))?;
         for (number, attempt) in (1..).zip(attempts) {
             if attempts.len() > 1 {
-                let title = format!("attempt {number} of {}", attempts.len());
+                let aside = if attempt.is_turned_away { ", turned away" } else { "" };
+                let title = format!("attempt {number} of {}{aside}", attempts.len());
                 writeln!(f, "\n{}", self.paint(BOLD, title))?;
             }
             self.attempt(f, attempt)?;
@@ -64,7 +68,7 @@ impl fmt::Display for Tree<'_> {
     }
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
     /// Shows inputs and results whole, and every note.
     pub fn full(self, full: bool) -> Self {
         Self { full, ..self }
@@ -75,8 +79,23 @@ impl Tree<'_> {
         Self { color, ..self }
     }
 
-    fn attempt(&self, f: &mut fmt::Formatter<'_>, Attempt { steps, .. }: &Attempt) -> fmt::Result {
-        let mut rails = Vec::new();
+    /// Shows only the step at this position, such as `2.0`, in full and with its whole request.
+    pub fn step(self, path: &'a str) -> Self {
+        Self { step: Some(path), full: true, ..self }
+    }
+
+    fn only(&self, f: &mut fmt::Formatter<'_>, path: &str) -> fmt::Result {
+        for (number, attempt) in (1..).zip(&self.trace.attempts) {
+            for step in attempt.steps.iter().filter(|step| step.path == path) {
+                writeln!(f, "attempt {number}: {}", self.heading(step))?;
+                self.details(f, "  ", attempt, step)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn attempt(&self, f: &mut fmt::Formatter<'_>, attempt: &Attempt) -> fmt::Result {
+        let (steps, mut rails) = (&attempt.steps, Vec::new());
         for (index, (step, is_last)) in steps.iter().zip(last_children(steps)).enumerate() {
             let (branch, rail) = match (step.depth, is_last) {
                 (0, _) => ("", ""),
@@ -87,7 +106,8 @@ impl Tree<'_> {
             writeln!(f, "{}{}", self.paint(DIM, rails.concat() + branch), self.heading(step))?;
             rails.push(rail);
             let has_children = steps.get(index + 1).is_some_and(|next| next.depth > step.depth);
-            self.details(f, &(rails.concat() + if has_children { "│ " } else { "  " }), step)?;
+            let rails = rails.concat() + if has_children { "│ " } else { "  " };
+            self.details(f, &rails, attempt, step)?;
         }
         Ok(())
     }
@@ -103,43 +123,87 @@ impl Tree<'_> {
         words.extend((!step.name.is_empty()).then_some(name));
 
         let mut facts = vec![words.join(" ")];
+        let ms = step.duration_ms.saturating_sub(step.waited_ms);
         let time = match step {
             Step { replayed: true, .. } => "replayed".into(),
             Step { ran: false, .. } => "not run".into(),
-            _ => duration(step.duration_ms),
+            Step { status: Status::Unfinished, .. } => format!("at least {}", duration(ms.max(1))),
+            _ => duration(ms),
         };
         facts.push(self.paint(DIM, time));
+        let other = step.answered_by.as_ref().filter(|model| **model != step.name);
+        facts.extend(other.map(|model| format!("answered by {}", one_line(model))));
         facts.extend(step.usage.map(|usage| self.paint(DIM, tokens(usage))));
         facts.extend((step.status != Status::Done).then(|| self.status(step.status)));
-        match step.finish {
-            Some(Finish::Length) => facts.push(self.paint(RED, "cut off")),
-            Some(Finish::Refusal) => facts.push(self.paint(RED, "refused")),
-            _ => {}
-        }
+        facts.extend(step.marks.iter().map(|mark| self.paint(YELLOW, mark)));
         facts.join("  ")
     }
 
-    fn details(&self, f: &mut fmt::Formatter<'_>, rails: &str, step: &Step) -> fmt::Result {
-        let mut field = |label: &str, color: &str, text: &str| {
-            let mut lead = self.paint(color, format!("{}:", one_line(label)));
-            let lines = match self.full {
-                _ if text.is_empty() => Vec::new(),
-                true => text.lines().map(harmless).collect(),
-                false => vec![one_line(text)],
-            };
-            lines.into_iter().try_for_each(|line| {
-                let lead = std::mem::replace(&mut lead, " ".repeat(label.len().min(PREVIEW) + 1));
-                writeln!(f, "{}{lead} {line}", self.paint(DIM, rails))
-            })
+    fn field(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        rails: &str,
+        (label, color): (&str, &str),
+        text: &str,
+    ) -> fmt::Result {
+        let mut lead = self.paint(color, format!("{}:", one_line(label)));
+        let lines = match self.full {
+            _ if text.is_empty() => Vec::new(),
+            true => text.lines().map(harmless).collect(),
+            false => vec![one_line(text)],
         };
-        field("in", DIM, &step.input)?;
-        for note in &step.notes {
-            if self.full || ALWAYS_SHOWN.contains(&&*note.label) {
-                field(&note.label, YELLOW, &note.text)?;
+        lines.into_iter().try_for_each(|line| {
+            let lead = std::mem::replace(&mut lead, " ".repeat(label.len().min(PREVIEW) + 1));
+            writeln!(f, "{}{lead} {line}", self.paint(DIM, rails))
+        })
+    }
+
+    /// A whole tree has only what each request adds, so that it grows in step with the run.
+    fn request(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        rails: &str,
+        Attempt { requests, .. }: &Attempt,
+        number: usize,
+    ) -> fmt::Result {
+        let Some(diff) = requests.diffs.get(number) else { return Ok(()) };
+        let sizes = [count(diff.messages as u64, "message"), count(diff.tools as u64, "tool")];
+        self.field(f, rails, ("sent", DIM), &sizes.join(", "))?;
+        let shown = match self.step {
+            Some(_) => requests.whole(number),
+            None => requests.added(number).filter(|_| self.full).collect(),
+        };
+        for Sent { item, is_new } in shown {
+            let marks = [(is_new, "  new"), (item.by_hook, "  hook")];
+            let marks: String = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+            let (title, marks) = (self.paint(CYAN, one_line(&item.title())), self.paint(GREEN, marks));
+            writeln!(f, "{}  {title}{marks}", self.paint(DIM, rails))?;
+            for (label, text) in &item.content {
+                let label = if label.is_empty() { "text" } else { label };
+                self.field(f, &format!("{rails}    "), (label, DIM), text)?;
             }
+        }
+        Ok(())
+    }
+
+    fn details(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        rails: &str,
+        attempt: &Attempt,
+        step: &Step,
+    ) -> fmt::Result {
+        step.request.map_or(Ok(()), |number| self.request(f, rails, attempt, number))?;
+        let mut field = |label, color, text| self.field(f, rails, (label, color), text);
+        if !(self.full && step.request.is_some()) {
+            field("in", DIM, &step.input)?;
+        }
+        for note in step.notes.iter().filter(|note| self.full || label::explains(&note.label)) {
+            field(&note.label, YELLOW, &note.text)?;
         }
         field("out", DIM, &step.output)?;
         field("error", RED, step.error.as_ref().map_or("", |error| error.message()))?;
+        field("decided by", YELLOW, step.decided_by.as_deref().unwrap_or_default())?;
         if let Some(first) = step.transitions.first() {
             let shown = if self.full { usize::MAX } else { MOST_TRANSITIONS };
             let states =
