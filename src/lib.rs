@@ -82,6 +82,8 @@ mod manual {
         agents: "../docs/agents.md",
         workflows: "../docs/workflows.md",
         hooks: "../docs/hooks.md",
+        guardrails: "../docs/guardrails.md",
+        handoffs: "../docs/handoffs.md",
         approvals: "../docs/approvals.md",
         sessions: "../docs/sessions.md",
         testing: "../docs/testing.md",

@@ -52,6 +52,8 @@ topics! {
     /// Extensions and guards.
     hook [Action, Checkpoint, CheckpointReason, Extension, Guard, Verdict]
         engine::{Action, Guard, Verdict} steps::{Checkpoint, CheckpointReason, Extension} values::{Protected};
+    /// Screening what people tell an agent, and what it tells them.
+    guardrail [Pieces, Screening] engine::{Pieces, Screening};
     /// Keeping a run's steps, so that it can wait and be resumed.
     journal [Claim, Journal, Need, Resolution, Wait]
         replay::{Claim, Entries, Entry, Journal, Stage}
@@ -70,7 +72,7 @@ topics! {
         agent::{Recovering} conversation::{Recovered} steps::{Incident, Lookup, RecipeBook} values::{Evidence, Source};
     /// A run under way, its events and its outcome.
     run [Event, Outcome, RunHandle, RunId, RunStream, StepPath, Subscription]
-        conversation::{Outcome, RunFuture, RunStream} engine::{RunHandle, Subscription}
+        conversation::{Outcome, PartialAnswer, RunFuture, RunStream} engine::{RunHandle, Subscription}
         values::{Event, EventMeta, RunId, StepPath};
     /// Conversations that outlive a run.
     session [Compaction, MemoryStore, Session, SessionStore]

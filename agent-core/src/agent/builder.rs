@@ -8,11 +8,14 @@ use super::driver::{Input, read_input};
 use super::plain::{Direct, Plain};
 use super::run::{IntoInput, Run};
 use crate::conversation::{Compaction, Config, HistoryLoader, SessionStore, Sessions};
-use crate::engine::{Approver, CostBudget, Guard, HumanChannel, Listener, Subscription};
+use crate::engine::{
+    Approver, CostBudget, Guard, HumanChannel, Listener, RunContext, Subscription,
+};
 use crate::replay::Journal;
 use crate::steps::{Extension, IntoTools, RecipeBook, ToolSet};
 use crate::values::{
-    Effort, Event, IntoModel, MaybeSend, MaybeSync, Message, Result, RunId, ToolCall,
+    Effort, Event, IntoModel, MaybeSend, MaybeSync, Message, Mode, Result, RunId, ToolCall,
+    add_missing,
 };
 
 /// A model with its instructions, tools and limits. One agent serves any number of runs at once,
@@ -34,6 +37,29 @@ impl Agent {
     /// An agent that calls tools until the model answers.
     pub fn new(model: impl IntoModel) -> Self {
         Self::from_definition(Plain::new(None), model)
+    }
+
+    /// Lets the model hand the conversation to `specialist`, which needs a [name](Self::name).
+    /// `when` tells it in which cases. The specialist keeps the session until it hands on.
+    pub fn handoff(self, specialist: Self, when: impl Into<String>) -> Self {
+        self.set(|config| {
+            // The input is stored before anybody knows who will be handed it.
+            let own = &mut Arc::make_mut(&mut config.rules).guardrails.input;
+            *own = add_missing(own, &specialist.config.rules.guardrails.input);
+            config.specialists.push((specialist.config, when.into()));
+        })
+    }
+
+    /// The most handoffs in one run. After that, whoever has the conversation must answer. The default is 5.
+    pub fn max_handoffs(self, handoffs: u32) -> Self {
+        self.set(|config| config.max_handoffs = handoffs)
+    }
+
+    /// The name of the agent, this one or a specialist, that would answer next after `history`.
+    pub fn holder(&self, history: &[Message]) -> Result<String> {
+        let team = self.config.team()?;
+        let member = team.as_ref().and_then(|team| Some(&team.members[team.holder(history)?]));
+        Ok(member.map_or(self.journal_name(), |member| &member.name).into())
     }
 }
 
@@ -66,10 +92,10 @@ impl<A: Definition> Agent<A> {
     /// Begins to set up a run of one call and no model, under this agent's hooks, guards and
     /// approver. This is how a call from outside, such as an MCP client's, reaches a tool.
     pub fn call(&self, call: ToolCall) -> Run<Direct> {
-        Run::new(Arc::new(Direct), self.config.clone(), Input::Given(call))
+        Run::new(Arc::new(Direct), self.config.clone(), Input::Given(call)).mode(Mode::Workflow)
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Config)) -> Self {
+    pub(super) fn set(mut self, change: impl FnOnce(&mut Config)) -> Self {
         Arc::make_mut(&mut self.config).change(change);
         self
     }
@@ -189,6 +215,14 @@ impl<A: Definition> Agent<A> {
         self.set(|config| config.sessions = Some(Sessions::new(store)))
     }
 
+    /// Like [`sessions`](Self::sessions), with a store that is picked for each run, as by its tenant.
+    pub fn sessions_with<S: SessionStore>(
+        self,
+        pick: impl Fn(&RunContext) -> Result<S> + MaybeSend + MaybeSync + 'static,
+    ) -> Self {
+        self.set(|config| config.sessions = Some(Sessions::for_each_run(pick)))
+    }
+
     /// How long a run waits for another to finish with its session, before it fails with
     /// [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). The default is 10 minutes.
     pub fn session_wait(self, limit: Duration) -> Self {
@@ -204,6 +238,21 @@ impl<A: Definition> Agent<A> {
         F: Future<Output = Result<Vec<Message>>> + MaybeSend,
     {
         self.sessions(HistoryLoader(load))
+    }
+
+    /// Like [`history_loader`](Self::history_loader), for a loader that needs the run's context.
+    pub fn history_loader_with<F>(
+        self,
+        load: impl Fn(RunContext, String) -> F + MaybeSend + MaybeSync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Vec<Message>>> + MaybeSend,
+    {
+        let load = Arc::new(load);
+        self.sessions_with(move |run| {
+            let (load, run) = (load.clone(), run.clone());
+            Ok(HistoryLoader(move |id| load(run.clone(), id)))
+        })
     }
 
     /// Lets `book` answer a workflow's failed calls that are like ones recovered before.

@@ -50,6 +50,17 @@ pub trait Definition: Sized + MaybeSend + MaybeSync + 'static {
         None
     }
 
+    /// The input that a guardrail's rewrite stands for.
+    #[doc(hidden)]
+    fn reread_input(rewritten: &Message) -> Option<Self::Input> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn reread_answer(rewritten: &Message) -> Option<Self::Output> {
+        None
+    }
+
     #[doc(hidden)]
     fn system_prompt() -> String {
         String::new()

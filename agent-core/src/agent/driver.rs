@@ -12,6 +12,7 @@ use crate::conversation::{
     supervise,
 };
 use crate::engine::{Sink, StepLog, StopReason};
+use crate::steps::unreadable_rewrite;
 use crate::values::platform::{never_bare, until};
 use crate::values::{
     BoxFuture, Ending, Error, ErrorKind, Event, Fingerprint, Message, Mode, Result, RunId, Start,
@@ -54,10 +55,11 @@ impl<A: Definition> Launch<A> {
             self.options.handle.0.inbox.close();
             let (root, mode) =
                 (StepPath::default(), self.options.mode.unwrap_or(A::outline().mode()));
-            let input = if let Input::Given(input) = &self.input {
-                A::input_message(input)
-            } else {
-                Message::user("")
+            let input = match &self.input {
+                Input::Given(input) if self.options.rules.guardrails.input.is_empty() => {
+                    A::input_message(input)
+                }
+                _ => Message::user(""),
             };
             sink.emit(&root, |meta| Event::RunStarted {
                 meta,
@@ -75,10 +77,14 @@ impl<A: Definition> Launch<A> {
     }
 
     /// Stores the run's start, and leaves the rest to a worker.
-    pub async fn queue(self) -> Result<RunId>
+    pub async fn queue(mut self) -> Result<RunId>
     where
         A::Input: serde::de::DeserializeOwned,
     {
+        let sink = Arc::new(Sink::new(self.options.id, false, Vec::new()));
+        let mode = self.options.mode.unwrap_or(A::outline().mode());
+        let lifecycle =
+            Lifecycle::new(&mut self.options, Origin::Root(sink, None), A::outline().machine(mode));
         let (Self { options, .. }, unfit) = (&self, |why| Error::new(ErrorKind::Config, why));
         let journal = options
             .journal
@@ -87,11 +93,12 @@ impl<A: Definition> Launch<A> {
         let Input::Given(input) = &self.input else {
             return Err(unfit("a run that is being resumed cannot be queued"));
         };
-        let (input, mode) = (A::input_message(input), options.mode.unwrap_or(A::outline().mode()));
         A::outline().verify(mode)?;
+        let (input, unscreened) = lifecycle.screen(A::input_message(input)).await?;
         read_input::<A>(&input)
             .ok_or(unfit("the input does not read back from JSON, so no worker could run it"))?;
         let start = Start {
+            unscreened,
             history: repair(options.history.clone())?,
             ..options.start(input, mode, options.context.clone()?)
         };
@@ -122,6 +129,9 @@ impl<A: Definition> Launch<A> {
         {
             (self.input, goal) = (Input::Given(input), Some(start.input.clone()));
         }
+        let is_missing =
+            |need: &&String| !self.options.overrides.unstorable().any(|given| given == *need);
+        let missing = start.iter().flat_map(|start| &start.settings.needs).find(is_missing);
         let refusal = match (&start, owner.filter(|owner| owner != self.name())) {
             (_, Some(owner)) => format!("belongs to the agent `{owner}`, not to `{}`", self.name()),
             (None, _) if matches!(self.input, Input::Stored(_)) => "is not in the journal".into(),
@@ -142,6 +152,9 @@ impl<A: Definition> Launch<A> {
                     }) =>
             {
                 "began with another context".into()
+            }
+            _ if let Some(method) = missing => {
+                format!("began with `Run::{method}`, which a resume must call again")
             }
             _ => {
                 start.into_iter().for_each(|start| self.options.continue_from(start));
@@ -175,6 +188,10 @@ impl<A: Definition> Launch<A> {
             let body = async {
                 begun?;
                 let setup = lifecycle.open(options, goal.clone(), &mut conversation).await?;
+                let (input, goal) = match lifecycle.rewritten.take() {
+                    Some(goal) => (A::reread_input(&goal).ok_or_else(unreadable_rewrite)?, goal),
+                    None => (input, goal),
+                };
                 let record = Record {
                     state,
                     input: Arc::new(input),

@@ -12,21 +12,34 @@ use super::human::ask_person;
 use super::recovery::Ruling;
 use super::stand_in::{fix_brief, standing_in};
 use super::work_log::MOST_LINES;
-use crate::conversation::Recovered;
+use crate::conversation::{Recovered, validate};
 use crate::engine::{OnExit, Stop, StopReason, abandonable};
-use crate::steps::{Proposal, record};
+use crate::steps::{Proposal, record, screen_answer, unreadable_rewrite};
 use crate::values::{
-    Answer, BoxFuture, Decision, Error, ErrorKind, Event, Message, Mode, Result, State, ToolCall,
-    Trigger, lock,
+    Answer, BoxFuture, Decision, Error, ErrorKind, Event, Message, Mode, Result, Role, State,
+    ToolCall, Trigger, lock,
 };
 
 /// Runs the body that `mode` starts with, and `on_agent` if the workflow then hands over.
 pub(super) async fn run_body<A: Definition>(cx: &mut Think<A>, mode: Mode) -> Result<A::Output> {
-    if A::outline().has_workflow && mode != Mode::Agent {
+    let output = if A::outline().has_workflow && mode != Mode::Agent {
         let work: BoxFuture<'_, _> = Box::pin(run_workflow(cx));
-        return work.await;
+        work.await
+    } else {
+        agent_body(cx).await
+    }?;
+    // What the conversation ends with has been screened, and an answer that code wrote has not.
+    let said =
+        cx.messages().last().filter(|last| last.role() == Role::Assistant).map(Message::text);
+    let is_guarded = !cx.scope.rules.guardrails.output.is_empty();
+    let answer = is_guarded.then(|| A::answer_text(&output)).flatten();
+    let Some(answer) = answer.filter(|answer| said.as_deref() != Some(answer)) else {
+        return Ok(output);
+    };
+    match screen_answer(&cx.scope, answer.clone()).await? {
+        screened if screened == answer => Ok(output),
+        screened => A::reread_answer(&Message::assistant(screened)).ok_or_else(unreadable_rewrite),
     }
-    agent_body(cx).await
 }
 
 async fn run_workflow<A: Definition>(cx: &mut Think<A>) -> Result<A::Output> {
@@ -85,7 +98,7 @@ async fn take_over<A: Definition>(cx: &mut Think<A>, handover: Handover) -> Resu
     let brief = fix_brief(&cx.scope, brief).await;
     cx.goal = Message::user(format!("{}\n\n{brief}", cx.goal()));
     cx.run().handle().0.inbox.take_read_elsewhere().into_iter().for_each(|message| cx.say(message));
-    cx.say(brief);
+    cx.conversation.instruct(brief);
     let output = agent_body(cx).await?;
     if is_forced && (A::outline().asks_people || lock(&log.0).has_asked_person) {
         confirm(cx, A::answer_text(&output)).await?;
@@ -99,7 +112,7 @@ async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Re
         answer.or_else(|| Some(cx.messages().last()?.text().into_owned())).unwrap_or_default();
     // The session keeps the answer however this ends, so a later turn must know that it was not given.
     let answered = cx.messages().len();
-    cx.say("A person did not accept that answer, and it was not sent.");
+    cx.conversation.instruct("A person did not accept that answer, and it was not sent.");
     let question = "The workflow failed, and an agent answered in its place.";
     let decision = if A::outline().human_channels.is_empty() && cx.scope.rules.approver.is_some() {
         let arguments = json!({ "answer": answer });
@@ -182,8 +195,16 @@ impl<A: Definition> Steps<A> {
         };
         match ruling {
             Ruling::Resolved(Accepted { value, evidence, recipe }) => {
-                let (step, name, error, decoded) =
-                    (step.clone(), case.name().to_owned(), error.clone(), T::decode(&value));
+                let mut decoded = T::decode(&value).map_err(Error::other);
+                if let (Ok(answer), None) = (&mut decoded, &case.failed.call)
+                    && let Err(denial) =
+                        validate(&scope, &case.setup.config.validators, answer).await
+                {
+                    finished(Err(denial.clone()), Vec::new(), None);
+                    recovering.leave_by(trigger);
+                    return Err(denial.with_context(format_args!("{summary}; it was recovered")));
+                }
+                let (step, name, error) = (step.clone(), case.name().to_owned(), error.clone());
                 log.add(
                     &format!("An agent supplied the result of the failed `{name}`: {value}"),
                     None,
@@ -198,7 +219,7 @@ impl<A: Definition> Steps<A> {
                     recipe,
                 });
                 recovering.leave_by(trigger);
-                decoded.map_err(Error::other)
+                decoded
             }
             Ruling::Denied(denial) => {
                 finished(Err(denial.clone()), Vec::new(), None);

@@ -3,6 +3,7 @@
 mod branch;
 mod builder;
 mod calls;
+mod checks;
 mod closure_hooks;
 mod definition;
 mod driver;

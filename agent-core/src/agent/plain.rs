@@ -34,6 +34,10 @@ impl<T: MaybeSend + 'static> Definition for Plain<T> {
         input.clone()
     }
 
+    fn reread_input(rewritten: &Message) -> Option<Message> {
+        Some(rewritten.clone())
+    }
+
     fn agent_body<'a>(this: &'a Self, cx: &'a mut Think<Self>) -> Body<'a, T> {
         let mut unit = Unit::new("");
         unit.format = this.format.clone();
@@ -61,6 +65,10 @@ impl Definition for Direct {
 
     fn answer_text(output: &ToolOutput) -> Option<String> {
         Some(output.to_string())
+    }
+
+    fn reread_answer(rewritten: &Message) -> Option<ToolOutput> {
+        Some(rewritten.text().into_owned().into())
     }
 
     fn workflow_body<'a>(_: &'a Self, flow: &'a mut Flow<Self>) -> Body<'a, ToolOutput> {

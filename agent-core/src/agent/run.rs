@@ -11,9 +11,10 @@ use super::plain::Plain;
 use crate::conversation::{Config, Options, Outcome, RunFuture, RunStream};
 use crate::engine::{Approver, HumanChannel, Listener, RunHandle, Sink};
 use crate::replay::Journal;
+use crate::steps::IntoTools;
 use crate::values::{
-    Answer, Effort, Event, MaybeSend, MaybeSync, Message, Mode, OutputFormat, Result, RunId,
-    ToolChoice, check_storable, data_name,
+    Answer, Effort, Event, IntoModel, MaybeSend, MaybeSync, Message, Mode, OutputFormat, Result,
+    RunId, ToolChoice, check_storable, data_name,
 };
 
 /// A run that has not started. Await it for its [`Outcome`], or [`stream`](Self::stream) its
@@ -72,14 +73,54 @@ impl<A: Definition> Run<A> {
         self.set(|options| options.session = Some(id.into()))
     }
 
+    /// The model for this run, as with a tenant's own key. A resume must give one again.
+    pub fn model(self, model: impl IntoModel) -> Self {
+        self.set(|options| options.overrides.model = Some(model.into_model()))
+    }
+
+    /// The system prompt for this run, in place of the agent's.
+    pub fn system(self, prompt: impl Into<String>) -> Self {
+        self.set(|options| options.overrides.settings.system = Some(prompt.into()))
+    }
+
+    /// More tools for this run. A resume must give them again.
+    pub fn tools(self, tools: impl IntoTools) -> Self {
+        self.set(|Options { overrides, .. }| {
+            overrides.tools = Some(overrides.tools.take().unwrap_or_default().with(tools))
+        })
+    }
+
+    /// Takes from this run every tool whose name `keep` rejects. A resume must do so again.
+    pub fn retain_tools(
+        self,
+        keep: impl Fn(&str) -> bool + MaybeSend + MaybeSync + 'static,
+    ) -> Self {
+        self.set(|options| options.overrides.keep_tools.push(Arc::new(keep)))
+    }
+
+    /// The temperature of this run's requests, in place of the model's.
+    pub fn temperature(self, temperature: f64) -> Self {
+        self.set(|options| options.overrides.settings.temperature = Some(temperature))
+    }
+
+    /// The most tokens of each reply in this run, in place of the model's setting.
+    pub fn max_tokens(self, tokens: u32) -> Self {
+        self.set(|options| options.overrides.settings.max_tokens = Some(tokens))
+    }
+
+    /// In place of the agent's [`token_limit`](crate::Agent::token_limit).
+    pub fn token_limit(self, tokens: u64) -> Self {
+        self.set(|options| options.overrides.settings.token_limit = Some(tokens))
+    }
+
     /// How much the model should reason.
     pub fn effort(self, effort: Effort) -> Self {
-        self.set(|options| options.effort = Some(effort))
+        self.set(|options| options.overrides.effort = Some(effort))
     }
 
     /// [`ToolChoice::None`] holds for the whole run, and a forced call for its first turn.
     pub fn tool_choice(self, choice: ToolChoice) -> Self {
-        self.set(|options| options.tool_choice = choice)
+        self.set(|options| options.overrides.tool_choice = choice)
     }
 
     /// Which bodies to use. The default is all that the agent has.

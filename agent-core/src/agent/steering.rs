@@ -46,7 +46,7 @@ impl Steering {
             let mut result = [None];
             run_calls(&at, &batch, (vec![call], Vec::new()), &mut result, None).await;
             if let [Some(Err(error))] = result {
-                conversation.push(Message::user(format!("Error: {error}")));
+                conversation.instruct(format!("Error: {error}"));
             }
         }
         let is_reader =

@@ -9,7 +9,7 @@ use crate::conversation::{Asking, Config, Conversation, OnError, converse};
 use crate::steps::ToolSet;
 use crate::values::{
     Answer, BoxFuture, Error, ErrorKind, Expected, InferredAnswer, Message, Result, ToolCall,
-    ToolChoice, repair,
+    ToolChoice, repair, typed,
 };
 
 /// What to ask a model: text, one message or a whole chat.
@@ -63,27 +63,28 @@ impl<A: Definition> Steps<A> {
         // A model was to give this value in the first place.
         let demands = Demands { may_judge: true, ..demands };
         Box::pin(async move {
-            let (step, expected, mut answer) =
-                (self.scope.next_path(), Expected::<T>::new()?, None);
+            let (step, expected) = (self.scope.next_path(), Expected::<T>::new()?);
             let mut conversation = Conversation::nested(&self.setup, repair(prompt.clone())?);
             conversation.use_prompt(None, ToolSet::new());
             (conversation.request.tool_choice, conversation.request.output) =
                 (ToolChoice::Auto, expected.format.clone());
-            let mut read = |text: &str| expected.read(text).map(|read| answer = Some(read));
             let max_turns = self.setup.config.max_turns.unwrap_or(Config::DEFAULT_MAX_TURNS);
-            if let Err(error) =
-                converse(self.asking(), &mut conversation, max_turns, None, &mut read).await
+            let answer = match converse(
+                self.asking(),
+                &mut conversation,
+                max_turns,
+                None,
+                &expected,
+            )
+            .await
             {
-                let asked = prompt.iter().map(Message::text).collect::<Vec<_>>().join("\n");
-                return Box::pin(self.recover(FailedStep {
-                    step,
-                    call: None,
-                    asked,
-                    error,
-                    demands,
-                }))
-                .await;
-            }
+                Ok(answer) => answer,
+                Err(error) => {
+                    let asked = prompt.iter().map(Message::text).collect::<Vec<_>>().join("\n");
+                    let failed = FailedStep { step, call: None, asked, error, demands };
+                    return Box::pin(self.recover(failed)).await;
+                }
+            };
             if let [.., asked, answered] = conversation.messages() {
                 self.log(|| {
                     format!(
@@ -94,7 +95,7 @@ impl<A: Definition> Steps<A> {
                 });
             }
             self.succeed();
-            Ok(answer.expect("without hooks the loop ends with an answer"))
+            Ok(typed(answer))
         })
     }
 
@@ -102,7 +103,7 @@ impl<A: Definition> Steps<A> {
         Asking {
             scope: &self.scope,
             setup: &self.setup,
-            model: &self.setup.config.model,
+            model: &self.setup.model,
             on_error: OnError::Raise,
         }
     }

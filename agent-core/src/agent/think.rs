@@ -7,14 +7,17 @@ use super::hook_methods::observe;
 use super::recovery::Recovery;
 use super::steering::Steering;
 use crate::conversation::{
-    After, Asking, Conversation, Exchange, TurnHooks, converse, has_mail, receive_mail,
+    After, Asking, Conversation, Exchange, Setup, TurnHooks, converse, has_mail, receive_mail,
+    validate,
 };
 use crate::engine::{Scope, run_step};
-use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job, Tool, ToolSet};
+use crate::steps::{
+    ActionHooks, DelegationStep, DynDelegate, Job, Tool, ToolSet, screen_answer, unreadable_rewrite,
+};
 use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Expected, InferredAnswer, MaybeSend, Message, OutputFormat,
-    Passage, Result, Role, Source, ToolChoice, ToolOutput, maybe_send,
+    AnyAnswer, BoxFuture, Error, ErrorKind, Expected, InferredAnswer, MaybeSend, Message,
+    OutputFormat, Passage, ReadAnswer, Result, Role, Source, ToolChoice, ToolOutput, typed,
 };
 
 impl<A: Definition> Think<A> {
@@ -38,49 +41,68 @@ impl<A: Definition> Think<A> {
             if let Some(change) = self.next_unit.take() {
                 unit = change(unit);
             }
-            self.brief(&unit)?;
             let mut expected = Expected::<T>::new()?;
             expected.format = unit.format.clone().or(expected.format);
-            self.conversation.request.output = expected.format.clone();
+            let needs_answer = Expected::<T>::nothing().is_none();
+            Ok(typed(
+                self.run_unit(&unit, &expected, expected.format.as_ref(), needs_answer).await?,
+            ))
+        })
+    }
+
+    /// Goes round once for each agent that has the conversation.
+    async fn run_unit(
+        &mut self,
+        unit: &Unit<A>,
+        expected: &dyn ReadAnswer,
+        format: Option<&OutputFormat>,
+        needs_answer: bool,
+    ) -> Result<Option<Box<AnyAnswer>>> {
+        loop {
+            self.brief(unit)?;
+            self.conversation.request.output = format.cloned();
             if let Some(delegate) = &unit.delegate {
-                return expected.read(&Box::pin(self.hand_to(&**delegate)).await?);
+                let mut answer = expected.read_text(&Box::pin(self.hand_to(&**delegate)).await?)?;
+                validate(&self.scope, &self.setup.config.validators, &mut *answer).await?;
+                return Ok(Some(answer));
             }
             let Self { steps, conversation, recovery, .. } = self;
-            if let (Some(format), None) = (&expected.format, &recovery) {
+            if let (Some(format), None) = (format, &recovery) {
                 check_endings(&conversation.tools, format)?;
             }
-            let scope = unless_bare(recovery.as_ref())
-                .map_or_else(|| steps.scope.clone(), |it| it.listening(&steps.scope));
-            let (setup, mut answer, mut result) = (steps.setup.clone(), None, None);
-            let model = unit.model.as_ref().unwrap_or(&setup.config.model);
-            let asking = Asking { scope: &scope, setup: &setup, model, on_error: unit.on_error };
-            let (needs_answer, recovery) = (Expected::<T>::nothing().is_none(), recovery.as_ref());
-            let mut take_result = |output: &ToolOutput| {
-                expected.read_result(output).map(|read| result = Some(read)).is_ok()
+            let (setup, recovery) = (steps.setup.clone(), unless_bare(recovery.as_ref()));
+            let mut most_turns = unit.most_turns(&setup.config);
+            let scope = match (recovery, unless_bare(setup.seat.as_ref())) {
+                (Some(recovery), _) => recovery.listening(&steps.scope),
+                (_, Some(seat)) => {
+                    most_turns = most_turns.min(seat.turns_left(steps.rounds.len()));
+                    seat.oversee(&steps.scope)
+                }
+                _ => steps.scope.clone(),
             };
+            let model = unit.model.as_ref().unwrap_or(&setup.model);
+            let asking = Asking { scope: &scope, setup: &setup, model, on_error: unit.on_error };
+            let (observation, steering, handoff) = Default::default();
             let mut hooks = Thinking {
                 steps,
-                unit: &unit,
+                scope: &scope,
+                unit,
                 recovery,
                 needs_answer,
-                take_result: &mut take_result,
-                observation: None,
-                steering: Steering::default(),
+                expected,
+                observation,
+                steering,
+                handoff,
             };
-            let mut read = |text: &str| expected.read(text).map(|read| answer = Some(read));
-            converse(
-                asking,
-                conversation,
-                unit.most_turns(&setup.config),
-                Some(&mut hooks),
-                &mut read,
-            )
-            .await?;
-            Ok(answer
-                .or(result)
-                .or_else(Expected::nothing)
-                .expect("only a unit that returns `()` ends unanswered"))
-        })
+            let answer =
+                converse(asking, conversation, most_turns, Some(&mut hooks), expected).await?;
+            let Some((seat, member)) = setup.seat.as_ref().zip(hooks.handoff) else {
+                return Ok(answer);
+            };
+            steps.setup =
+                never_bare(async { seat.hand_to(member, &steps.scope, conversation).await })
+                    .await?;
+        }
     }
 
     async fn hand_to(&mut self, delegate: &dyn DynDelegate) -> Result<String> {
@@ -110,7 +132,9 @@ impl<A: Definition> Think<A> {
         conversation.settle();
         let is_answered =
             conversation.messages().last().is_some_and(|last| last.role() == Role::Assistant);
-        if let Some(message) = unit.message()?.or(is_answered.then(|| "Continue.".into())) {
+        if let Some(message) =
+            unit.message()?.or(is_answered.then(|| Message::user("Continue.").internal()))
+        {
             conversation.push(message);
         }
         Ok(())
@@ -173,13 +197,33 @@ fn check_endings(tools: &ToolSet, format: &OutputFormat) -> Result<()> {
 /// What one think unit attaches to the loop.
 struct Thinking<'a, A: Definition> {
     steps: &'a mut Steps<A>,
+    scope: &'a Scope,
     unit: &'a Unit<A>,
     recovery: Option<&'a Arc<Recovery>>,
     needs_answer: bool,
-    /// Takes the result of a tool that ends the run as the answer, if it is one.
-    take_result: &'a mut maybe_send!(FnMut(&ToolOutput) -> bool + 'a),
+    expected: &'a dyn ReadAnswer,
     observation: Option<String>,
     steering: Steering,
+    /// The member of the team who is to have the conversation next.
+    handoff: Option<usize>,
+}
+
+/// Ends the loop with the result of a tool that ends the run, unless a validator sends the model back.
+async fn end_with(
+    (mut answer, output): (Box<AnyAnswer>, ToolOutput),
+    (scope, setup, expected): (&Scope, &Setup, &dyn ReadAnswer),
+    conversation: &mut Conversation,
+) -> Result<After> {
+    let text = screen_answer(scope, output.to_string()).await?;
+    if text != output.to_string() {
+        answer = expected.read_text(&text).map_err(|_| unreadable_rewrite())?;
+    }
+    if let Err(denial) = validate(scope, &setup.config.validators, &mut *answer).await {
+        conversation.instruct(format!("Error: {denial}. Answer again."));
+        return Ok(After::AskAgain);
+    }
+    conversation.push(Message::assistant(text));
+    Ok(After::End(Ok(Some(answer))))
 }
 
 impl<A: Definition> TurnHooks for Thinking<'_, A> {
@@ -201,7 +245,7 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
             if let Some(observation) = &self.observation {
                 self.recovery
                     .inspect(|recovery| recovery.show(Passage::new(Source::Earlier, observation)));
-                conversation.push(Message::user(format!("Observation:\n{observation}")));
+                conversation.instruct(format!("Observation:\n{observation}"));
             }
             Ok(())
         })
@@ -222,17 +266,26 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
     ) -> BoxFuture<'a, After> {
         let Exchange { next_turn, reply: thought, results, endings } = exchange;
         let has_called = results.is_some();
+        let team = self.steps.setup.seat.as_ref().map(|seat| &seat.team);
+        let handoff =
+            team.and_then(|team| team.holder(results.as_slice())).filter(|_| next_turn.is_some());
         self.steps.rounds.push(Round { observation: self.observation.take(), thought, results });
         Box::pin(async move {
             let mut endings = endings.into_iter().filter(|_| self.recovery.is_none());
-            if let Some(output) = endings.find(|output| (self.take_result)(output)) {
+            let read = |output| Some((self.expected.read_output(&output).ok()?, output));
+            if let Some(ending) = endings.find_map(read) {
                 if let Some(turn) = next_turn
                     && has_mail(&self.steps.scope, turn).await
                 {
                     return After::AskAgain;
                 }
-                conversation.push(Message::assistant(output.to_string()));
-                return After::End;
+                let ended =
+                    end_with(ending, (self.scope, &self.steps.setup, self.expected), conversation);
+                return Box::pin(ended).await.unwrap_or_else(|error| After::End(Err(error)));
+            }
+            if handoff.is_some() {
+                self.handoff = handoff;
+                return After::End(Ok(None));
             }
             match (self.recovery, &self.unit.until, next_turn) {
                 (_, _, Some(turn)) if !has_called && has_mail(&self.steps.scope, turn).await => {
@@ -250,7 +303,7 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
                 (_, Some(until), _) if has_called && until(&self.steps.this, self.steps) => {
                     match self.needs_answer {
                         true => conversation.request.tool_choice = ToolChoice::None,
-                        false => return After::End,
+                        false => return After::End(Ok(None)),
                     }
                 }
                 _ => {}

@@ -96,7 +96,11 @@ impl<A: Definition> Unit<A> {
         }
         let text = Some(text.trim()).filter(|text| !text.is_empty());
         Ok(text.map(|text| {
-            if inputs.is_empty() { Message::user(text) } else { Message::known_by(identity, text) }
+            if inputs.is_empty() {
+                Message::user(text).internal()
+            } else {
+                Message::known_by(identity, text)
+            }
         }))
     }
 

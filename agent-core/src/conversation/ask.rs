@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::config::Setup;
+use super::setup::Setup;
 use super::state::Conversation;
 use crate::engine::{Scope, run_step};
 use crate::steps::{Early, ModelStep, RecordedStep, Turn};
@@ -84,7 +84,10 @@ impl Asking<'_> {
         let (model, settings, context) = (self.model, &*self.setup.config.steps, *context_len);
         let step =
             ModelStep { model, settings, request, context, partial_text, early, edited: None };
-        match run_step(&self.scope.child(), step).await? {
+        let at = self.scope.child();
+        let mut turn = run_step(&at, step).await?;
+        turn.step = at.path;
+        match turn {
             turn if is_paused(&turn) => Box::pin(self.resume(turn, conversation)).await,
             turn => Ok(turn),
         }

@@ -2,7 +2,9 @@
 //! last event.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 
+use super::mail::screen_mail;
 use super::open::Lifecycle;
 use super::outcome::Outcome;
 use super::resume::StartEntry;
@@ -30,6 +32,7 @@ impl Lifecycle {
     pub async fn keep_mail<Never>(&mut self) -> Never {
         while let Some(entry) = &mut self.entry {
             self.at.run.handle().0.inbox.arrived.notified().await;
+            screen_mail(&self.at).await;
             self.at.run.or_halt(Box::pin(never_bare(entry.keep_mail())).await).await;
         }
         until_dropped().await
@@ -48,6 +51,15 @@ impl Lifecycle {
             run.handle().cancel("the run has ended");
             run.handle().0.inbox.close();
             poll_fn(|cx| run.frame.cleanup.poll(cx)).await;
+            match self.unannounced.take() {
+                Some((agent, mode)) => self.announce((&agent, mode), &Message::user("")),
+                None => screen_mail(&self.at).await,
+            }
+            if !conversation.late_extensions.is_empty() {
+                let steps = Arc::make_mut(&mut Arc::make_mut(&mut self.config).steps);
+                steps.extensions.append(&mut conversation.late_extensions);
+                self.loaded = steps.extensions.len();
+            }
 
             let waits = if let Err(StopReason::Suspended(waits)) = &ended {
                 waits.clone()
@@ -81,7 +93,9 @@ impl Lifecycle {
                     Err(error) => match error.kind() {
                         ErrorKind::Cancelled => Ending::Cancelled(error.to_string()),
                         ErrorKind::Journal | ErrorKind::Interrupted => Ending::Interrupted,
-                        _ if reach == Reach::Void => Ending::Interrupted,
+                        kind if reach == Reach::Void && kind != ErrorKind::Blocked => {
+                            Ending::Interrupted
+                        }
                         _ => Ending::Failed(error.clone()),
                     },
                 };

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::compaction::Compaction;
 use super::open_session::Sessions;
+use super::validator::Validator;
 use crate::engine::{CostBudget, Listeners, LogSource, Rules};
-use crate::steps::{Batch, DynRecipeBook, StepSettings, ToolSet, cost_of};
+use crate::steps::{DynRecipeBook, StepSettings, ToolSet, cost_of};
 use crate::values::{Effort, Error, ErrorKind, Model, Request, Result, Usage};
 
 #[derive(Clone)]
@@ -31,6 +32,11 @@ pub(crate) struct Config {
     pub recipes: Option<Arc<dyn DynRecipeBook>>,
     pub compaction: Option<Compaction>,
     pub listeners: Listeners,
+    pub validators: Vec<Arc<Validator>>,
+    /// Each with when to hand to it.
+    pub specialists: Vec<(Arc<Config>, String)>,
+    pub max_handoffs: u32,
+    pub(super) team: OnceLock<Result<Arc<Team>>>,
     template: OnceLock<Result<Request>>,
 }
 
@@ -63,13 +69,26 @@ impl Config {
             recipes: None,
             compaction: None,
             listeners: Listeners::default(),
+            validators: Vec::new(),
+            specialists: Vec::new(),
+            max_handoffs: 5,
+            team: OnceLock::new(),
             template: OnceLock::new(),
         }
     }
 
     pub fn change(&mut self, change: impl FnOnce(&mut Self)) {
         change(self);
-        self.template = OnceLock::new();
+        (self.template, self.team) = Default::default();
+    }
+
+    /// A limit on money cannot be kept with a model whose prices are not known.
+    pub fn verify_priced(&self, model: &Model) -> Result<()> {
+        // A workflow without a model of its own may still limit the agents inside it.
+        if (self.cost_limit.is_some() || self.cost_budget.is_some()) && model.name() != "none" {
+            cost_of(model, &Usage::tokens(1, 1))?;
+        }
+        Ok(())
     }
 
     /// The system prompt and tools of every request: checked, composed and encoded only once.
@@ -86,12 +105,6 @@ impl Config {
                     "`cost_limit` must be a number from 0 up",
                 ));
             }
-            // A workflow without a model of its own may still limit the agents inside it.
-            if (self.cost_limit.is_some() || self.cost_budget.is_some())
-                && self.model.name() != "none"
-            {
-                cost_of(&self.model, &Usage::tokens(1, 1))?;
-            }
             self.tools.verify()?;
             let mut request = Request::default();
             request.set_instructions(&self.system);
@@ -102,17 +115,17 @@ impl Config {
     }
 }
 
-/// What one run of an agent works with, once its extensions have had their say.
-pub(crate) struct Setup {
-    pub config: Arc<Config>,
-    /// The system prompt, tools and context messages that each conversation starts from.
-    pub template: Request,
-    /// The code behind the template's tools.
-    pub tools: ToolSet,
+/// An agent and all its specialists.
+pub(crate) struct Team {
+    /// The agent that runs begin with comes first.
+    pub members: Vec<Member>,
+    pub max_turns: u32,
+    pub max_handoffs: u32,
 }
 
-impl Setup {
-    pub fn batch(&self, tools: ToolSet, turn: u32, blocked: Option<Error>) -> Batch {
-        Batch { settings: self.config.steps.clone(), tools, turn, blocked }
-    }
+pub(crate) struct Member {
+    pub name: String,
+    /// The tool that hands to it.
+    pub tool: String,
+    pub config: Arc<Config>,
 }

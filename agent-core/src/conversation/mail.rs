@@ -1,9 +1,10 @@
 //! Bringing the messages that were sent to a running agent into its conversation.
 
 use super::state::Conversation;
-use crate::engine::{MAIL, Scope};
+use crate::engine::{MAIL, Scope, screen};
 use crate::steps::{StepSettings, record};
-use crate::values::{Event, Message, Result};
+use crate::values::platform::never_bare;
+use crate::values::{Error, Event, Message, Result};
 
 /// Whether messages wait for this turn, or did when an earlier attempt came to it.
 pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
@@ -19,7 +20,28 @@ pub(crate) async fn has_mail(scope: &Scope, turn: u32) -> bool {
     }
     // Whoever watches the reply may be about to send something.
     run.sink().drained().await;
+    screen_mail(scope).await;
     run.handle().0.inbox.wants_turn()
+}
+
+/// Puts the messages that wait for the guardrails through them.
+pub(super) async fn screen_mail(scope: &Scope) {
+    let inbox = &scope.run.handle().0.inbox;
+    if inbox.first_unscreened().is_none() {
+        return;
+    }
+    Box::pin(never_bare(async {
+        let _turn = inbox.screening.lock().await;
+        while let Some(message) = inbox.first_unscreened() {
+            let screened = screen(&scope.rules.guardrails.input, &scope.run, message).await;
+            let tell = |error: Error| {
+                let reason = error.to_string();
+                scope.emit_at(&scope.run.frame.path, |meta| Event::MessageBlocked { meta, reason });
+            };
+            inbox.admit(screened.map_err(tell).ok());
+        }
+    }))
+    .await
 }
 
 /// Gives the messages that joined the conversation.

@@ -2,19 +2,21 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::config::{Config, Setup};
+use super::config::Config;
 use super::open_session::OpenSession;
 use super::options::Options;
-use super::resume::StartEntry;
+use super::resume::{StartEntry, input_fingerprint};
+use super::setup::{Seat, Setup};
 use super::state::Conversation;
 use crate::engine::{
-    Budget, Cleanup, Frame, Notes, Rules, RunContext, Scope, SessionData, Shared, Sink, StepLog,
-    TypedData,
+    Budget, Cleanup, Frame, Notes, RunContext, Scope, SessionData, Shared, Sink, StepLog,
+    TypedData, screen,
 };
 use crate::steps::{CheckpointReason, hook};
 use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, StepPath, repair,
+    BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, Start, StepPath,
+    repair,
 };
 
 /// Where an agent runs.
@@ -35,6 +37,10 @@ pub(crate) struct Lifecycle {
     pub(super) input_at: Option<usize>,
     /// Whether the hooks that see only the input have accepted it.
     pub(super) has_passed_input: bool,
+    /// The agent's name and mode, while its start waits for the guardrails on input.
+    pub(super) unannounced: Option<(String, Mode)>,
+    /// The input, if guardrails have rewritten it in this attempt or an earlier one.
+    pub rewritten: Option<Message>,
 }
 
 impl Lifecycle {
@@ -52,15 +58,14 @@ impl Lifecycle {
             }
             Origin::Nested(outer) => {
                 outer.run.sink().listen_within(&outer.path, std::mem::take(&mut options.listeners));
-                let mut inherited = Rules::clone(&outer.rules);
-                inherited.guards.0.splice(..0, rules.guards.0.iter().cloned());
-                inherited.approver = inherited.approver.or(rules.approver.clone());
-                inherited.own_channel = rules.own_channel.clone().or(inherited.own_channel);
-                inherited.channel = rules.channel.clone().or(inherited.channel);
-                rules = Arc::new(inherited);
+                rules = Arc::new(outer.rules.around(&rules));
                 (outer.run.frame.shared.clone(), Some(outer.run), outer.path)
             }
         };
+        if !rules.guardrails.input.is_empty() {
+            options.handle.0.inbox.require_screening();
+        }
+        let token_limit = options.overrides.settings.token_limit.or(config.token_limit);
         let worked = shared.log.as_ref().map(|log| log.earlier().worked(&path)).unwrap_or_default();
         let earlier = shared.log.as_ref().and_then(|log| log.earlier().start(&path));
         let frame = Frame {
@@ -77,7 +82,7 @@ impl Lifecycle {
             tenant: options.tenant.clone(),
             handle: options.handle.clone(),
             machine: Mutex::new(machine),
-            budget: Budget::new(config.token_limit, config.time_limit, worked)
+            budget: Budget::new(token_limit, config.time_limit, worked)
                 .with_money(config.cost_limit, config.cost_budget.clone()),
             data: TypedData {
                 values: Mutex::new(options.data.iter().map(|(_, value)| value.clone()).collect()),
@@ -97,6 +102,8 @@ impl Lifecycle {
             loaded: 0,
             input_at: None,
             has_passed_input: false,
+            unannounced: None,
+            rewritten: None,
         }
     }
 
@@ -104,8 +111,8 @@ impl Lifecycle {
         self.at.run.frame.parent.is_some()
     }
 
-    /// Announces the agent, and enters it in the log. It does not wait, so that even an agent that
-    /// is cancelled at once has an entry to note that in.
+    /// Announces the agent, and enters it in the log, unless its input must be screened first. It
+    /// does not wait, so that even an agent that is cancelled at once has an entry to note that in.
     pub fn begin(
         &mut self,
         options: &Options,
@@ -113,15 +120,56 @@ impl Lifecycle {
         mode: Mode,
         input: &Message,
     ) -> Result<()> {
-        let (at, frame) = (&self.at, &self.at.run.frame);
-        at.emit(|meta| match (agent.to_owned(), input.clone()) {
+        let earlier = self.at.run.log().and_then(|log| log.earlier().start(&self.at.path));
+        match earlier.filter(|earlier| !earlier.is_queued || earlier.unscreened.is_some()) {
+            None if !self.at.rules.guardrails.input.is_empty() => {
+                self.unannounced = Some((agent.into(), mode));
+                Ok(())
+            }
+            Some(Start { unscreened: Some(given), input: screened, .. })
+                if *input == screened || input_fingerprint(input) == given =>
+            {
+                self.rewritten = (*input != screened).then(|| screened.clone());
+                self.enter(options, (agent, mode), &screened, Some(given))
+            }
+            // An earlier attempt may have screened another input, and this one must not be shown.
+            Some(Start { unscreened: Some(_), .. }) => self.enter(
+                options,
+                (agent, mode),
+                &Message::user(""),
+                Some(input_fingerprint(input)),
+            ),
+            _ => self.enter(options, (agent, mode), input, None),
+        }
+    }
+
+    /// Gives `input` as the guardrails leave it, with the fingerprint that it had before.
+    pub async fn screen(&self, input: Message) -> Result<(Message, Option<u64>)> {
+        let (checks, given) = (&self.at.rules.guardrails.input, input_fingerprint(&input));
+        let screened = screen(checks, &self.at.run, input).await?;
+        Ok((screened, (!checks.is_empty()).then_some(given)))
+    }
+
+    pub(super) fn announce(&self, (agent, mode): (&str, Mode), input: &Message) {
+        self.at.emit(|meta| match (agent.to_owned(), input.clone()) {
             (agent, input) if self.is_nested() => Event::AgentStarted { meta, agent, input },
             (agent, input) => Event::RunStarted { meta, agent, mode, input },
         });
+    }
+
+    fn enter(
+        &mut self,
+        options: &Options,
+        (agent, mode): (&str, Mode),
+        input: &Message,
+        unscreened: Option<u64>,
+    ) -> Result<()> {
+        self.announce((agent, mode), input);
+        let (at, frame) = (&self.at, &self.at.run.frame);
         let context =
             options.context.as_ref().map(|_| frame.context.clone()).map_err(Error::clone)?;
         let Some(log) = at.run.log() else { return Ok(()) };
-        let fresh = options.start(input.clone(), mode, context);
+        let fresh = Start { unscreened, ..options.start(input.clone(), mode, context) };
         // As a tool's failure, a mismatch would have the model run a nested agent again.
         self.entry = Some(
             StartEntry::enter(at, log, agent, fresh)
@@ -135,12 +183,20 @@ impl Lifecycle {
     pub fn open<'a>(
         &'a mut self,
         mut options: Options,
-        input: Message,
+        mut input: Message,
         conversation: &'a mut Conversation,
     ) -> BoxFuture<'a, Result<Arc<Setup>>> {
         let is_resumed =
             !self.is_nested() && self.entry.as_ref().is_some_and(|entry| !entry.is_new);
         Box::pin(async move {
+            if let Some((agent, mode)) = self.unannounced.clone() {
+                let (screened, unscreened) =
+                    Box::pin(never_bare(self.screen(input.clone()))).await?;
+                (self.unannounced, self.rewritten) =
+                    (None, (screened != input).then(|| screened.clone()));
+                self.enter(&options, (&agent, mode), &screened, unscreened)?;
+            }
+            input = self.rewritten.clone().unwrap_or(input);
             let opened = match self.load(&mut options, &input, conversation).await {
                 Ok(()) => self.set_up(options, &input, conversation).await,
                 Err(error) => Err(error),
@@ -202,9 +258,8 @@ impl Lifecycle {
         input: &Message,
         conversation: &mut Conversation,
     ) -> Result<Arc<Setup>> {
-        let (at, config) = (&self.at, options.config);
-        let (extensions, mut template, mut tools) =
-            (&config.steps.extensions, config.template()?.clone(), config.tools.current().await);
+        let (at, Options { config, overrides, mode, .. }) = (&self.at, options);
+        let extensions = &config.steps.extensions;
         for extension in extensions {
             self.loaded += 1;
             hook!(at, extension.load_state()).await?;
@@ -212,21 +267,14 @@ impl Lifecycle {
         for extension in extensions {
             hook!(at, extension.on_run_start(input)).await.map_err(Error::into_veto)?;
         }
-        for extension in extensions {
-            let tools = &mut tools;
-            hook!(at, extension.tools(tools)).await?;
-        }
-        if !tools.is(&config.tools) {
-            tools.verify()?;
-            template.set_tools(&tools);
-        }
-        for extension in extensions {
-            template.messages.extend(hook!(at, extension.context_messages()).await?);
-        }
-        template.merge_system_messages();
-        template.messages = repair(template.messages)?;
-        (template.effort, template.tool_choice) = (options.effort, options.tool_choice);
-        let setup = Arc::new(Setup { config, template, tools });
+        let setup = Arc::new(match config.team()?.filter(|_| mode != Some(Mode::Workflow)) {
+            None => Setup::new(at, config, &overrides, None).await?,
+            Some(team) => {
+                let member = team.holder(conversation.messages()).unwrap_or(0);
+                let seat = Seat { team, member, handoffs: 0, input: input.clone(), overrides };
+                Box::pin(never_bare(seat.take(at, conversation))).await?
+            }
+        });
         conversation.start(&setup);
         conversation.announce(at, &setup.config.steps).await.map_err(Error::into_veto)?;
         self.has_passed_input = true;

@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use super::config::Config;
 use crate::engine::{Listener, LogSource, Rules, RunHandle};
-use crate::values::{Effort, Message, Mode, Result, RunId, Start, ToolChoice};
+use crate::steps::ToolSet;
+use crate::values::{
+    Effort, Message, Mode, Model, Result, RunId, RunSettings, Start, ToolChoice, maybe_sync,
+};
 
 pub(crate) struct Options {
     pub id: RunId,
@@ -16,8 +19,7 @@ pub(crate) struct Options {
     pub history: Vec<Message>,
     pub session: Option<String>,
     pub mode: Option<Mode>,
-    pub effort: Option<Effort>,
-    pub tool_choice: ToolChoice,
+    pub overrides: Overrides,
     pub context: Result<Value>,
     pub tenant: Option<String>,
     /// Each value with the name of its type.
@@ -27,11 +29,34 @@ pub(crate) struct Options {
     pub listeners: Vec<Listener>,
 }
 
+/// What one run has in place of its agent's settings.
+#[derive(Clone, Default)]
+pub(crate) struct Overrides {
+    pub settings: RunSettings,
+    pub effort: Option<Effort>,
+    pub tool_choice: ToolChoice,
+    pub model: Option<Model>,
+    pub tools: Option<ToolSet>,
+    pub keep_tools: Vec<Arc<ToolFilter>>,
+}
+
+type ToolFilter = maybe_sync!(Fn(&str) -> bool);
+
+impl Overrides {
+    /// The methods of `Run` that gave what no journal can keep.
+    pub fn unstorable(&self) -> impl Iterator<Item = &'static str> {
+        let given = [self.model.is_some(), self.tools.is_some(), !self.keep_tools.is_empty()];
+        ["model", "tools", "retain_tools"]
+            .into_iter()
+            .zip(given)
+            .filter_map(|(name, is)| is.then_some(name))
+    }
+}
+
 impl Options {
     pub fn new(config: Arc<Config>) -> Self {
-        let (handle, history, session, mode, tool_choice, data) = Default::default();
-        let (effort, rules, journal) =
-            (config.effort, config.rules.clone(), config.journal.clone());
+        let (handle, history, session, mode, overrides, data) = Default::default();
+        let (rules, journal) = (config.rules.clone(), config.journal.clone());
         let (id, context, listeners) =
             (RunId::random(), Ok(Value::Null), config.listeners.snapshot());
         Self {
@@ -41,8 +66,7 @@ impl Options {
             history,
             session,
             mode,
-            effort,
-            tool_choice,
+            overrides,
             context,
             tenant: None,
             data,
@@ -55,8 +79,13 @@ impl Options {
     /// What a journal keeps of a run that begins with these settings.
     pub fn start(&self, input: Message, mode: Mode, context: Value) -> Start {
         let mut start = Start::new(input, mode, self.session.clone(), context);
-        (start.effort, start.tool_choice, start.tenant) =
-            (self.effort, self.tool_choice.clone(), self.tenant.clone());
+        (start.effort, start.tool_choice, start.tenant) = (
+            self.overrides.effort.or(self.config.effort),
+            self.overrides.tool_choice.clone(),
+            self.tenant.clone(),
+        );
+        let needs = self.overrides.unstorable().map(Into::into).collect();
+        start.settings = RunSettings { needs, ..self.overrides.settings.clone() };
         start.data_types = self.data.iter().map(|(name, _)| (*name).into()).collect();
         start
     }
@@ -68,6 +97,10 @@ impl Options {
         self.tenant = start.tenant.or(self.tenant.take());
         self.mode = self.mode.or(Some(start.mode));
         self.session = self.session.take().or(start.session);
-        (self.effort, self.tool_choice) = (start.effort, start.tool_choice);
+        let overrides = &mut self.overrides;
+        // A specialist has an effort of its own, unless the run chose one.
+        overrides.effort = start.effort.filter(|effort| Some(*effort) != self.config.effort);
+        overrides.tool_choice = start.tool_choice;
+        overrides.settings.fill_in(start.settings);
     }
 }

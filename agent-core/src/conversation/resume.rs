@@ -32,8 +32,8 @@ pub(crate) fn same_input(at: &Scope, input: Message) -> Message {
 }
 
 fn identity(agent: &str, start: &Start) -> Identity {
-    let fingerprint =
-        Fingerprint::of(&(input_fingerprint(&start.input), start.mode, &start.session));
+    let input = start.unscreened.unwrap_or_else(|| input_fingerprint(&start.input));
+    let fingerprint = Fingerprint::of(&(input, start.mode, &start.session));
     Identity::new(
         StepKind::Agent,
         agent,
@@ -85,7 +85,7 @@ impl StartEntry {
             stored_mail: 0,
         };
         if let Recall::Finished(json, _) = recall {
-            let earlier: Start = serde_json::from_str(json.get())
+            let mut earlier: Start = serde_json::from_str(json.get())
                 .map_err(|why| journal_error(&at.path, why.into()))?;
             // A type may have been renamed since, so only a shorter list shows that one is missing.
             let given = &entry.start.data_types;
@@ -96,6 +96,10 @@ impl StartEntry {
             let _ = at.run.frame.data.missing.set(missing.cloned().collect());
             at.run.handle().0.inbox.restore(&earlier.mail, earlier.is_mail_late);
             (entry.stored_mail, entry.is_new) = (earlier.mail.len(), earlier.is_queued);
+            if earlier.unscreened.is_none() && entry.start.unscreened.is_some() {
+                (earlier.input, earlier.unscreened) =
+                    (entry.start.input.clone(), entry.start.unscreened);
+            }
             entry.start = earlier;
         }
         Ok(entry)

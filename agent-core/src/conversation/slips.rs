@@ -32,8 +32,7 @@ impl Slips {
         }
         // Most empty replies are chance, and the same request leaves no trace in the history.
         if error.kind() == ErrorKind::MalformedCall || self.lost_turns > 1 {
-            conversation
-                .push(Message::user(format!("Error: {error}. Nothing was run. Try again.")));
+            conversation.instruct(format!("Error: {error}. Nothing was run. Try again."));
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! One conversation: the whole record, and the request that is a view of it.
 
-use super::config::Setup;
+use std::sync::Arc;
+
+use super::setup::Setup;
 use crate::engine::Scope;
-use crate::steps::{Checkpoint, CheckpointReason, StepSettings, ToolSet, hook};
+use crate::steps::{Checkpoint, CheckpointReason, DynExtension, StepSettings, ToolSet, hook};
 use crate::values::{
     Message, Part, Purpose, Request, Response, Result, Role, Summary, ToolChoice, ToolOutput,
     ToolResult, interrupted, withhold,
@@ -29,6 +31,8 @@ pub(crate) struct Conversation {
     announced: Option<usize>,
     /// Where the run's input stands, if the messages before it are a session's.
     pub session_input: Option<usize>,
+    /// The extensions that specialists have brought to the run, and that must hear of its end.
+    pub late_extensions: Vec<Arc<dyn DynExtension>>,
 }
 
 impl Conversation {
@@ -104,6 +108,17 @@ impl Conversation {
             self.request.merge_system_messages();
         }
         self.record.push(message);
+    }
+
+    /// Adds words of Amphi's own, which are for the model alone.
+    pub fn instruct(&mut self, text: impl Into<String>) {
+        self.push(Message::user(text).internal());
+    }
+
+    /// Marks the last message as an attempt that is not the answer.
+    pub fn withdraw(&mut self) {
+        let last = self.record.last_mut().filter(|last| last.role() == Role::Assistant);
+        last.into_iter().for_each(|attempt| *attempt = attempt.internal());
     }
 
     /// Adds a model's reply, and readies the request for the next turn.

@@ -3,10 +3,11 @@
 use super::ask::Asking;
 use super::slips::Slips;
 use super::state::Conversation;
+use super::validator::validate;
 use crate::steps::{ActionHooks, CheckpointReason, Early, run_calls};
 use crate::values::{
-    BoxFuture, Error, ErrorKind, MaybeSend, Message, Purpose, Result, ToolChoice, ToolOutput,
-    maybe_send,
+    AnyAnswer, BoxFuture, Error, ErrorKind, Event, MaybeSend, Message, Purpose, ReadAnswer, Result,
+    ToolChoice, ToolOutput,
 };
 
 /// What attaches to the loop from outside: mail, an agent's hook methods, a recovery.
@@ -45,19 +46,19 @@ pub(crate) enum After {
     /// It asks again after calls, and otherwise takes the reply as the answer.
     AsUsual,
     AskAgain,
-    /// It ends without an answer.
-    End,
+    /// It ends, with an answer that is not the reply's text or with none.
+    End(Result<Option<Box<AnyAnswer>>>),
 }
 
-/// Drives `conversation` until `read` accepts a reply's text as the answer, or the hooks end it.
+/// Drives `conversation` until a reply's text is a valid answer, or the hooks end it.
 /// It is boxed and not generic, so that no user's crate has to compile it.
 pub(crate) fn converse<'a>(
     asking: Asking<'a>,
     conversation: &'a mut Conversation,
     max_turns: u32,
     mut hooks: Option<&'a mut dyn TurnHooks>,
-    read: &'a mut maybe_send!(FnMut(&str) -> Result<()> + 'a),
-) -> BoxFuture<'a, Result<()>> {
+    expected: &'a dyn ReadAnswer,
+) -> BoxFuture<'a, Result<Option<Box<AnyAnswer>>>> {
     let Asking { scope, setup, .. } = asking;
     let (settings, mut corrections_left) = (&setup.config.steps, setup.config.output_retries);
     conversation.request.purpose = Purpose::Turn;
@@ -69,7 +70,8 @@ pub(crate) fn converse<'a>(
                 hooks.before_turn(turn, conversation).await?;
             }
             let is_free = hooks.as_mut().is_none_or(|hooks| hooks.around_calls().is_none())
-                && conversation.request.tool_choice != ToolChoice::None;
+                && conversation.request.tool_choice != ToolChoice::None
+                && scope.rules.guardrails.output.is_empty();
             let mut early =
                 is_free.then(|| Early::new(scope, settings, &conversation.tools, turn)).flatten();
             let asked = match asking.ask(conversation, early.as_deref_mut()).await {
@@ -91,7 +93,7 @@ pub(crate) fn converse<'a>(
             // An empty answer of a type is corrected like any other that does not match.
             let wants_text = conversation.request.output.is_none()
                 && hooks.as_ref().is_none_or(|hooks| hooks.needs_answer());
-            let is_checked = asked.is_checked;
+            let (is_checked, step) = (asked.is_checked, asked.step);
             conversation.push_reply(asked.response);
             let calls = (
                 reply.tool_calls().cloned().collect(),
@@ -124,22 +126,34 @@ pub(crate) fn converse<'a>(
                 (Some(fault), _) if !has_called || fault.kind() == ErrorKind::Refusal => {
                     return Err(fault);
                 }
-                (_, After::End) => return Ok(()),
+                (_, After::End(ended)) => return ended,
                 _ if let Some(Some(error)) = stuck => return Err(error),
                 (_, After::AsUsual) if is_checked && wants_text && reply.is_blank() => {
                     let error = Error::new(ErrorKind::InvalidReply, "the model's reply was empty");
                     slips.lose_turn(error, next_turn.is_some(), conversation)?;
                 }
-                (_, After::AsUsual) if !has_called => match read(&reply.text()) {
-                    Err(error) if corrections_left > 0 && next_turn.is_some() => {
-                        corrections_left -= 1;
-                        conversation.request.purpose = Purpose::Correction;
-                        conversation.push(Message::user(format!(
-                            "Error: {error}. Answer again, with JSON alone."
-                        )));
+                (_, After::AsUsual) if !has_called => {
+                    let (error, form) = match expected.read_text(&reply.text()) {
+                        Ok(mut answer) => {
+                            match validate(scope, &setup.config.validators, &mut *answer).await {
+                                Ok(()) => return Ok(Some(answer)),
+                                Err(denial) => (denial, ""),
+                            }
+                        }
+                        Err(misfit) => (misfit, ", with JSON alone"),
+                    };
+                    conversation.withdraw();
+                    scope.emit_at(&step, |meta| Event::AnswerWithdrawn {
+                        meta,
+                        reason: error.to_string(),
+                    });
+                    if corrections_left == 0 || next_turn.is_none() {
+                        return Err(error);
                     }
-                    answer => return answer,
-                },
+                    corrections_left -= 1;
+                    conversation.request.purpose = Purpose::Correction;
+                    conversation.instruct(format!("Error: {error}. Answer again{form}."));
+                }
                 _ => {}
             }
         }

@@ -14,6 +14,8 @@ pub(crate) struct Inbox {
     pub arrived: Notify,
     /// Tells every step that waits for a signal.
     pub signalled: Notify,
+    /// Held while a message is screened, so that each is screened once and they keep their order.
+    pub screening: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -21,6 +23,8 @@ struct Mail {
     /// All that were accepted, in this attempt and earlier ones. The first `read` have been taken.
     accepted: Vec<Message>,
     read: usize,
+    /// Those that no guardrail has seen yet. `None` where there are no guardrails on input.
+    unscreened: Option<VecDeque<Message>>,
     /// Those that an inner conversation took, and that the run's own history so still lacks.
     read_elsewhere: Vec<Message>,
     /// The unread signals, by name and in the order that they were sent.
@@ -35,9 +39,30 @@ impl Inbox {
     pub fn accept(&self, message: Message) -> bool {
         let mut mail = lock(&self.mail);
         let is_open = !mail.is_closed;
-        mail.accepted.extend(is_open.then_some(message));
+        match &mut mail.unscreened {
+            Some(unscreened) => unscreened.extend(is_open.then_some(message)),
+            None => mail.accepted.extend(is_open.then_some(message)),
+        }
         self.arrived.notify_one();
         is_open
+    }
+
+    /// Keeps every message back until it is [admitted](Self::admit).
+    pub fn require_screening(&self) {
+        let mail = &mut *lock(&self.mail);
+        mail.unscreened = Some(std::mem::take(&mut mail.accepted).into());
+    }
+
+    pub fn first_unscreened(&self) -> Option<Message> {
+        lock(&self.mail).unscreened.as_ref()?.front().cloned()
+    }
+
+    /// Accepts what the guardrails have left of the first unscreened message.
+    pub fn admit(&self, screened: Option<Message>) {
+        let mail = &mut *lock(&self.mail);
+        mail.unscreened.as_mut().map(VecDeque::pop_front);
+        mail.accepted.extend(screened);
+        self.arrived.notify_one();
     }
 
     pub fn accept_signal(&self, signal: Signal) -> bool {

@@ -7,13 +7,14 @@ use super::approver::{DynApprover, HumanChannel};
 use super::context::RunContext;
 use super::deadline::Deadline;
 use super::guard::{Action, Guards};
+use super::guardrail::Guardrails;
 use super::handle::StopReason;
 use super::stop::until_dropped;
 use super::stopwatch::Stopwatch;
 use crate::values::platform::cooperate;
 use crate::values::{
     Event, EventMeta, Identity, Machine, MaybeSend, MaybeSync, Policy, Result, State, StepKind,
-    StepPath, StepSignature, ToolCall, ToolOutput, Trigger,
+    StepPath, StepSignature, ToolCall, ToolOutput, Trigger, add_missing,
 };
 
 // The slots of optional positions. The low ones are those of mail, one for each turn.
@@ -43,6 +44,7 @@ struct Position {
 #[derive(Clone, Default)]
 pub(crate) struct Rules {
     pub guards: Guards,
+    pub guardrails: Guardrails,
     pub observers: Vec<Arc<dyn StepObserver>>,
     /// The outermost agent's: a nested one must not approve what its parent would ask a person.
     pub approver: Option<Arc<dyn DynApprover>>,
@@ -63,6 +65,27 @@ pub(crate) struct Rules {
     pub is_fallback: bool,
     /// Whether the body has been left, and is about to be dropped.
     pub is_closed: bool,
+}
+
+impl Rules {
+    /// The rules for an agent inside these, whose own are `inner`. The outer checks have the last word.
+    pub fn around(&self, inner: &Self) -> Self {
+        fn before<T: ?Sized>(own: &[Arc<T>], outer: &[Arc<T>]) -> Vec<Arc<T>> {
+            let mut all = add_missing(outer, own);
+            (all.rotate_left(outer.len()), all).1
+        }
+        let (own, outer) = (&inner.guardrails, &self.guardrails);
+        let guardrails = Guardrails {
+            input: before(&own.input, &outer.input),
+            output: before(&own.output, &outer.output),
+            pieces: own.pieces.max(outer.pieces),
+        };
+        let guards = Guards(before(&inner.guards.0, &self.guards.0));
+        let approver = self.approver.clone().or(inner.approver.clone());
+        let own_channel = inner.own_channel.clone().or(self.own_channel.clone());
+        let channel = inner.channel.clone().or(self.channel.clone());
+        Self { guards, guardrails, approver, own_channel, channel, ..self.clone() }
+    }
 }
 
 /// Hears of the calls and questions in a scope. Unlike a guard, it hears of replayed ones too.
@@ -185,9 +208,13 @@ impl Scope {
     }
 
     pub fn emit(&self, event: impl FnOnce(EventMeta) -> Event) {
+        self.emit_at(&self.path, event);
+    }
+
+    pub fn emit_at(&self, path: &StepPath, event: impl FnOnce(EventMeta) -> Event) {
         if self.run.sink().is_observed() {
             let replayed = self.position.is_replayed.load(Relaxed) || self.run.is_replaying();
-            self.run.sink().emit(&self.path, |meta| event(EventMeta { replayed, ..meta }));
+            self.run.sink().emit(path, |meta| event(EventMeta { replayed, ..meta }));
         }
     }
 

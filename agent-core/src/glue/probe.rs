@@ -4,6 +4,7 @@
 //! So `Probe::<T>::X` is the inherent `X` for the types that qualify, and [`Otherwise::X`] for the
 //! rest. The types are concrete where the macros write this, which is what makes it work.
 
+use std::any::Any;
 use std::convert::Infallible;
 use std::error::Error as StdError;
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use std::marker::PhantomData;
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::param::as_written;
@@ -30,6 +32,7 @@ pub trait Otherwise<T> {
     const IS_RESULT: bool = false;
     const SCHEMA: Option<SchemaFn> = None;
     const NAMES: &'static [&'static str] = &[];
+    const REREAD: fn(&Message) -> Option<T> = |_| None;
 
     fn split(&self, value: T) -> Result<T, Infallible> {
         Ok(value)
@@ -72,6 +75,14 @@ impl<T, E> Probe<Result<T, E>> {
 
 impl<T: JsonSchema> Probe<T> {
     pub const SCHEMA: Option<SchemaFn> = Some(schema::of::<T>);
+}
+
+impl<T: DeserializeOwned + 'static> Probe<T> {
+    pub const REREAD: fn(&Message) -> Option<T> = |message| {
+        let itself = (Box::new(message.clone()) as Box<dyn Any>).downcast().ok().map(|it| *it);
+        let as_text = || serde_json::from_value(message.text().into()).ok();
+        itself.or_else(as_text).or_else(|| serde_json::from_str(&message.text()).ok())
+    };
 }
 
 impl<T: Toolset> Probe<T> {

@@ -6,6 +6,7 @@ use tokio::sync::RwLock;
 
 use super::call::{Batch, identify};
 use super::model::conversation_identity;
+use super::screen::screen_text;
 use super::tool_set::ToolSet;
 use crate::engine::{Effect, RunContext, Scope, Step};
 use crate::values::{
@@ -152,7 +153,10 @@ impl Step for DelegationStep<'_> {
         let agent = self.delegate.name().to_owned();
         at.emit(|meta| Event::AgentStarted { meta, agent, input: self.job.prompt().into() });
         let mut finishing = Finishing(at, Err(interrupted()));
-        finishing.1 = self.delegate.work(self.job.clone()).await;
+        finishing.1 = match self.delegate.work(self.job.clone()).await {
+            Ok(answer) => screen_text(at, answer).await,
+            failed => failed,
+        };
         finishing.1.clone()
     }
 }

@@ -6,14 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::early::{Drafts, Early};
 use super::extension::hook;
+use super::screen::Screen;
 use super::settings::StepSettings;
 use super::spending::reserve;
 use super::tool_set::ToolSet;
 use crate::engine::{Reservation, Scope, Step};
+use crate::values::platform::never_bare;
 use crate::values::{
     BYTES_PER_TOKEN, BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint, Identity,
     Message, Model, OutputFormat, Purpose, Receiver, Request, Response, Result, Role, SharedPrices,
-    StepKind, ToolChoice, ToolResult, ToolSpec, Usage, clip, cost, lock, nanodollars, priced,
+    StepKind, StepPath, ToolChoice, ToolResult, ToolSpec, Usage, clip, cost, lock, nanodollars,
+    priced,
 };
 
 pub(crate) struct ModelStep<'a> {
@@ -39,6 +42,9 @@ pub(crate) struct Turn {
     /// first version stored, whose run went on from it as it was.
     #[serde(default)]
     pub is_checked: bool,
+    /// Where it was asked for.
+    #[serde(skip)]
+    pub step: StepPath,
 }
 
 impl Turn {
@@ -73,6 +79,10 @@ pub(super) fn conversation_identity(
 }
 
 impl ModelStep<'_> {
+    fn is_screened(&self, at: &Scope) -> bool {
+        !at.rules.guardrails.output.is_empty() && self.request.purpose != Purpose::Compaction
+    }
+
     fn turn(&self, response: Response) -> Turn {
         let is_changed = |edited: &&Request| {
             !edited.tools().is(self.request.tools())
@@ -82,7 +92,7 @@ impl ModelStep<'_> {
             let names = edited.tools().names().into_iter().map(Into::into);
             names.filter(|_| edited.tool_choice != ToolChoice::None).collect()
         });
-        Turn { response, offered, is_checked: false }
+        Turn { response, offered, is_checked: false, step: StepPath::default() }
     }
 }
 
@@ -106,7 +116,14 @@ impl Step for ModelStep<'_> {
             let request = &mut **self.edited.get_or_insert_with(|| Box::new(self.request.clone()));
             let supplied = hook!(at, extension.before_model(request)).await;
             if let Some(response) = at.run.or_halt(supplied.map_err(Error::into_veto)).await {
-                return Some(self.turn(response));
+                if !self.is_screened(at) {
+                    return Some(self.turn(response));
+                }
+                let screened =
+                    Box::pin(never_bare(Screen::new(at, &mut |_: Delta<'_>| ()).finish(response)))
+                        .await;
+                let screened = at.run.or_halt(screened).await;
+                return Some(self.turn(screened));
             }
         }
         None
@@ -144,12 +161,14 @@ impl Step for ModelStep<'_> {
             let unanswered = request.messages.rsplit(|said| said.role() == Role::Assistant).next();
             let (system, prompt) =
                 (request.system().cloned(), unanswered.unwrap_or_default().to_vec());
-            Event::ModelStarted { meta, model: self.model.name().to_owned(), system, prompt }
+            let (model, output) = (self.model.name().to_owned(), request.output.clone());
+            Event::ModelStarted { meta, model, system, prompt, output }
         });
     }
 
     async fn execute(&mut self, at: &Scope) -> Result<Turn> {
         let request = self.edited.as_deref().unwrap_or(self.request);
+        let is_screened = self.is_screened(at);
         self.partial_text.clear();
         let mut reservation = None;
         if at.run.lineage().any(|frame| frame.budget.money().next().is_some()) {
@@ -168,7 +187,12 @@ impl Step for ModelStep<'_> {
             prices: None,
             reservation,
         };
-        let result = {
+        let result = if is_screened {
+            Box::pin(never_bare(async {
+                Screen::new(at, &mut stream).respond(self.model, request).await
+            }))
+            .await
+        } else {
             let mut deltas = Deltas::new(&mut stream, at.run.sink().is_observed());
             let reply = pin!(self.model.respond(request, &mut deltas));
             match self.early.as_mut().zip(drafts.as_ref()) {

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::error::{Error, ErrorKind, Result};
-use super::platform::MaybeSend;
+use super::platform::{MaybeSend, MaybeSync, maybe_send};
 use super::schema;
 use super::schema::{Reader, Validator};
 use super::sync::lock;
@@ -128,6 +128,10 @@ impl OutputFormat {
         &self.0.schema
     }
 
+    pub(crate) fn is_wrapped(&self) -> bool {
+        self.0.wrapped
+    }
+
     /// Where a provider keeps this format's encoding.
     pub fn wire(&self) -> &WireCache {
         &self.0.wire
@@ -236,14 +240,32 @@ impl<T: Answer> Expected<T> {
             None => Self::from_text(text).ok_or_else(|| invalid("it is not text".into())),
         }
     }
+}
 
-    /// A tool's result as the answer.
-    pub fn read_result(&self, output: &ToolOutput) -> Result<T> {
-        match Self::from_text("") {
-            Some(_) => self.read(&output.to_string()),
-            None => read_result(output),
-        }
+/// An answer in code that is compiled once for all types.
+pub(crate) type AnyAnswer = maybe_send!(Any);
+
+/// An [`Expected`] of any type.
+pub(crate) trait ReadAnswer: MaybeSync {
+    fn read_text(&self, text: &str) -> Result<Box<AnyAnswer>>;
+    fn read_output(&self, output: &ToolOutput) -> Result<Box<AnyAnswer>>;
+}
+
+impl<T: Answer> ReadAnswer for Expected<T> {
+    fn read_text(&self, text: &str) -> Result<Box<AnyAnswer>> {
+        Ok(Box::new(self.read(text)?))
     }
+
+    fn read_output(&self, output: &ToolOutput) -> Result<Box<AnyAnswer>> {
+        let is_text = Self::from_text("").is_some();
+        Ok(Box::new(if is_text { self.read(&output.to_string()) } else { read_result(output) }?))
+    }
+}
+
+/// What an `Expected<T>` has read. Only `()` needs no answer.
+pub(crate) fn typed<T: Answer>(answer: Option<Box<AnyAnswer>>) -> T {
+    let answer = answer.and_then(|answer| answer.downcast().ok()).map(|answer| *answer);
+    answer.or_else(Expected::nothing).expect("only a unit that returns `()` ends unanswered")
 }
 
 /// Makes the value only if it is a `T`.

@@ -55,6 +55,8 @@ pub enum ErrorKind {
     Tool,
     /// A guard refused a call.
     Refused,
+    /// A guardrail blocked the input or a reply. The message is its reason.
+    Blocked,
     /// An approval was denied, or there was nobody to ask.
     Denied,
     /// A step began, and whether it took effect is not known.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::answer::OutputFormat;
 use super::approval::{ApprovalRequest, Decision};
 use super::error::{Error, Result};
 use super::evidence::Evidence;
@@ -135,6 +136,9 @@ events! {
         /// The request's messages since the model last spoke. They are not serialised either.
         #[serde(skip)]
         prompt: Vec<Message>,
+        /// The shape of the answer, if it has a type. It is not serialised either.
+        #[serde(skip)]
+        output: Option<OutputFormat>,
     }
     /// More of the answer.
     TextDelta {
@@ -175,6 +179,11 @@ events! {
     ModelCompleted {
         /// The reply, after hooks.
         response: Box<Response>,
+    }
+    /// The reply at this step was sent back to the model, and is not the answer.
+    AnswerWithdrawn {
+        /// What its schema or a validator had against it.
+        reason: String,
     }
     /// A model gave no usable reply.
     ModelFailed {
@@ -242,6 +251,18 @@ events! {
     MessageReceived {
         /// The message.
         message: Message,
+    }
+    /// A message that was sent to the running agent did not get past its guardrails.
+    MessageBlocked {
+        /// Why.
+        reason: String,
+    }
+    /// Another agent of the team has the conversation from here on.
+    HandedOff {
+        /// The name of the one that had it.
+        from: String,
+        /// The name of the one that has it.
+        to: String,
     }
     /// An extension's hook returned.
     HookCompleted {

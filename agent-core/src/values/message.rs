@@ -44,6 +44,7 @@ struct Content {
     role: Role,
     parts: Vec<Part>,
     metadata: Value,
+    is_internal: bool,
     wire: WireCache,
     digest: OnceLock<u64>,
     /// Stands for the digest in a step's fingerprint, if the text may differ between attempts.
@@ -58,6 +59,8 @@ struct Stored<'a> {
     parts: Cow<'a, [Part]>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     metadata: Cow<'a, Value>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    internal: bool,
 }
 
 impl Serialize for Message {
@@ -71,27 +74,28 @@ impl Serialize for Message {
             }
         }
         let format = Version(1 + u32::from(self.parts().iter().any(is_newer)));
-        Stored { format, role: self.role(), parts, metadata }.serialize(serializer)
+        Stored { format, role: self.role(), parts, metadata, internal: self.is_internal() }
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Message {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored { role, parts, metadata, .. } = Stored::deserialize(deserializer)?;
-        Ok(Self::build(role, parts.into_owned(), metadata.into_owned()))
+        let Stored { role, parts, metadata, internal, .. } = Stored::deserialize(deserializer)?;
+        Ok(Self::build(role, parts.into_owned(), metadata.into_owned(), internal))
     }
 }
 
 impl Message {
     /// A message of ordered parts.
     pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
-        Self::build(role, parts.into_iter().collect(), Value::Null)
+        Self::build(role, parts.into_iter().collect(), Value::Null, false)
     }
 
-    fn build(role: Role, mut parts: Vec<Part>, metadata: Value) -> Self {
+    fn build(role: Role, mut parts: Vec<Part>, metadata: Value, is_internal: bool) -> Self {
         parts.shrink_to_fit();
         let (wire, digest, identity) = Default::default();
-        Self(Arc::new(Content { role, parts, metadata, wire, digest, identity }))
+        Self(Arc::new(Content { role, parts, metadata, is_internal, wire, digest, identity }))
     }
 
     /// Instructions for the model.
@@ -116,12 +120,33 @@ impl Message {
 
     /// A copy with other parts, and the same role and metadata.
     pub fn with_parts(&self, parts: impl IntoIterator<Item = Part>) -> Self {
-        Self::build(self.role(), parts.into_iter().collect(), self.0.metadata.clone())
+        Self::build(
+            self.role(),
+            parts.into_iter().collect(),
+            self.0.metadata.clone(),
+            self.is_internal(),
+        )
     }
 
     /// A copy that carries the application's own data. It is stored, and never sent to a model.
     pub fn with_metadata(&self, metadata: impl Serialize) -> Result<Self> {
-        Ok(Self::build(self.role(), self.parts().to_vec(), serde_json::to_value(metadata)?))
+        Ok(Self::build(
+            self.role(),
+            self.parts().to_vec(),
+            serde_json::to_value(metadata)?,
+            self.is_internal(),
+        ))
+    }
+
+    /// A copy that [is internal](Self::is_internal).
+    pub fn internal(&self) -> Self {
+        Self::build(self.role(), self.parts().to_vec(), self.0.metadata.clone(), true)
+    }
+
+    /// Whether it is for the model alone, as an instruction, a correction or a withdrawn answer is.
+    /// A person who is shown the conversation should not see it.
+    pub fn is_internal(&self) -> bool {
+        self.0.is_internal
     }
 
     /// The application's data, if the message has any.
@@ -208,9 +233,9 @@ impl Message {
         *self.0.digest.get_or_init(|| Fingerprint::of(&(self.role(), self.parts())))
     }
 
-    /// A user's message that a journal knows by `identity`, and not by its exact text.
+    /// An internal message that a journal knows by `identity`, and not by its exact text.
     pub(crate) fn known_by(identity: u64, text: &str) -> Self {
-        let mut message = Self::user(text);
+        let mut message = Self::user(text).internal();
         Arc::get_mut(&mut message.0).into_iter().for_each(|new| new.identity = Some(identity));
         message
     }

@@ -17,6 +17,7 @@ mod lossless;
 mod machine;
 mod message;
 mod part;
+mod partial_json;
 pub mod platform;
 mod price;
 mod progress;
@@ -39,6 +40,7 @@ mod wait;
 mod wire;
 
 pub use answer::{Answer, InferredAnswer, OutputFormat};
+pub(crate) use answer::{AnyAnswer, ReadAnswer, typed};
 pub(crate) use answer::{Expected, read_result};
 pub use approval::{ApprovalRequest, Decision, Question};
 pub(crate) use deltas::Receiver;
@@ -57,6 +59,7 @@ pub(crate) use machine::{Machine, Trigger};
 pub use machine::{Mode, State};
 pub use message::{Message, Role};
 pub use part::{Image, Part, Replay, ToolCall, ToolResult};
+pub(crate) use partial_json::PartialJson;
 pub(crate) use platform::{
     BoxFuture, Instant, MaybeSend, MaybeSync, maybe_send, maybe_sync, unix_millis,
 };
@@ -72,10 +75,12 @@ pub use response::{Finish, Response, Usage};
 pub(crate) use schema::{Parameter, Parameters, Reader, SchemaFn, Validator};
 pub use session::{Session, Summary};
 pub use signal::Signal;
+pub(crate) use start::RunSettings;
 pub(crate) use start::Save;
 pub use start::Start;
 pub(crate) use step::Identity;
 pub use step::{Ending, News, StepKind, StepSignature};
+pub(crate) use sync::add_missing;
 pub(crate) use sync::{catch_panic, lock, object_safe, panic_message};
 pub(crate) use text::{clip, data_name, short_name};
 pub use tool_output::ToolOutput;

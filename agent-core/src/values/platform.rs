@@ -14,8 +14,9 @@ pub(crate) use imp::{ask_terminal, can_spawn, cooperate, run_blocking, spawn};
 /// A boxed future that is `Send` everywhere but in a browser.
 pub type BoxFuture<'a, T> = Pin<Box<maybe_send!(Future<Output = T> + 'a)>>;
 
-/// A part that the npm package's own wasm is never given: a journal, a session, a recovery, or a
-/// tool's retries or Rust types. That wasm is built with `--cfg amphi_bare`, to leave their code out.
+/// A part that the npm package's own wasm is never given: a journal, a session, a recovery, a
+/// specialist, a guardrail, a validator, or a tool's retries or Rust types. That wasm is built with
+/// `--cfg amphi_bare`, to leave their code out.
 #[inline(always)]
 pub(crate) fn unless_bare<T>(part: Option<T>) -> Option<T> {
     if cfg!(amphi_bare) { None } else { part }

@@ -26,6 +26,11 @@ pub struct Start {
     /// Whether it has not begun. Then `history` is only what the run was given.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_queued: bool,
+    /// The fingerprint of the input as it was given, if guardrails have screened it since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unscreened: Option<u64>,
+    #[serde(default, skip_serializing_if = "RunSettings::is_empty")]
+    pub(crate) settings: RunSettings,
     pub(crate) effort: Option<Effort>,
     pub(crate) tool_choice: ToolChoice,
     /// The history is this many of the session's messages, which are not copied, and then `history`.
@@ -63,6 +68,8 @@ impl Start {
             context,
             tenant: None,
             is_queued: false,
+            unscreened: None,
+            settings: RunSettings::default(),
             effort,
             tool_choice,
             kept,
@@ -76,6 +83,31 @@ impl Start {
             data_types,
             cancelled,
         }
+    }
+}
+
+/// What one run has in place of its agent's settings, as far as a journal can keep it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunSettings {
+    pub system: Option<String>,
+    pub temperature: Option<f64>,
+    pub max_tokens: Option<u32>,
+    pub token_limit: Option<u64>,
+    /// The methods of `Run` whose values cannot be kept, so that a resume must call them again.
+    pub needs: Vec<String>,
+}
+
+impl RunSettings {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Takes from `earlier` what is not given again.
+    pub fn fill_in(&mut self, earlier: Self) {
+        self.system = self.system.take().or(earlier.system);
+        self.temperature = self.temperature.or(earlier.temperature);
+        self.max_tokens = self.max_tokens.or(earlier.max_tokens);
+        self.token_limit = self.token_limit.or(earlier.token_limit);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::FutureExt;
 
@@ -42,3 +42,9 @@ macro_rules! object_safe {
     };
 }
 pub(crate) use object_safe;
+
+/// `first`, and then those of `more` that are not among them.
+pub(crate) fn add_missing<T: ?Sized>(first: &[Arc<T>], more: &[Arc<T>]) -> Vec<Arc<T>> {
+    let is_new = |item: &&_| !first.iter().any(|known| Arc::ptr_eq(known, item));
+    first.iter().chain(more.iter().filter(is_new)).cloned().collect()
+}

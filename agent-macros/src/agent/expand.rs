@@ -156,6 +156,12 @@ impl Agent {
                 fn answer_text(output: &Self::Output) -> ::core::option::Option<::std::string::String> {
                     #amphi::glue::Probe::of(output).text(output)
                 }
+                fn reread_input(rewritten: &#amphi::Message) -> ::core::option::Option<Self::Input> {
+                    #amphi::glue::Probe::<Self::Input>::REREAD(rewritten)
+                }
+                fn reread_answer(rewritten: &#amphi::Message) -> ::core::option::Option<Self::Output> {
+                    #amphi::glue::Probe::<Self::Output>::REREAD(rewritten)
+                }
                 #(fn system_prompt() -> ::std::string::String { #system })*
                 #tools
                 #dispatch

@@ -116,6 +116,7 @@ export interface Events {
   tool_call_delta: { index: number; name: string | null; arguments: string };
   retry: { attempt: number; delay_ms: number; error: ErrorRecord };
   model_completed: { response: ModelResponse };
+  answer_withdrawn: { reason: string };
   model_failed: { error: ErrorRecord };
   tool_started: { call: ToolCall };
   tool_progress: { call_id: string; data: Json };

@@ -14,7 +14,7 @@ impl Shop {
     }
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> amphi::Result<()> {
     let model = amphi::testing::ScriptedModel::default();
     Shop.into_agent(model).run(Order { id: 7 }).await?;

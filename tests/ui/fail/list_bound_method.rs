@@ -11,7 +11,7 @@ impl Shop {
     }
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> amphi::Result<()> {
     let model = amphi::testing::ScriptedModel::default();
     let shop = Shop(3);

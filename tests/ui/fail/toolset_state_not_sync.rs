@@ -12,7 +12,7 @@ impl Counter {
     }
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> amphi::Result<()> {
     let model = amphi::testing::ScriptedModel::default();
     Agent::new(model).tools(Counter(0.into())).run("Count.").await?;
