@@ -44,7 +44,7 @@ macro_rules! topics {
 topics! {
     /// Asking a person whether a call may run.
     approval [ApprovalRequest, Approvals, Approver, Decision, Question]
-        engine::{Approvals, Approver} values::{ApprovalRequest, Decision, Question};
+        engine::{Approvals, Approver, Signing} values::{ApprovalRequest, Decider, Decision, Question, Ruling};
     /// What an `#[agent]` impl declares, and what its bodies work with.
     body [Answer, Call, Calls, Definition, Delegate, Job, Mode, OnError, Record, State]
         agent::{Branches, Call, Calls, Channel, Definition, Direct, Outline, Plain, Prompt, Record, Round}
@@ -73,7 +73,7 @@ topics! {
     /// A run under way, its events and its outcome.
     run [Event, Outcome, RunHandle, RunId, RunStream, StepPath, Subscription]
         conversation::{Outcome, PartialAnswer, RunFuture, RunStream} engine::{RunHandle, Subscription}
-        values::{Event, EventMeta, RunId, StepPath};
+        values::{Asked, Event, EventMeta, RunId, StepPath, Surroundings};
     /// Conversations that outlive a run.
     session [Compaction, MemoryStore, Session, SessionStore]
         conversation::{Compaction, MemoryStore, SessionLock, SessionLocks, SessionStore} values::{Session, Summary};

@@ -12,8 +12,8 @@ use crate::conversation::Setup;
 use crate::engine::{RECIPE_SLOT, Scope};
 use crate::steps::{Incident, Proposal, ToolSet, record, run_hook};
 use crate::values::{
-    Answer, Decision, Error, Evidence, Message, Part, Passage, Role, Source, StepPath, ToolCall,
-    Wanted, clip, lock, schema,
+    Answer, Error, Evidence, Message, Part, Passage, Role, Source, StepPath, ToolCall, Wanted,
+    clip, lock, schema,
 };
 
 /// How many of the latest steps a recovery is shown.
@@ -206,7 +206,7 @@ impl Case {
             clip(&failed.asked, 500)
         );
         let proposal = Proposal { call: &call, arguments: &arguments, schema: &examiner.holder };
-        match proposal.ask_to_begin(at, question).await.and_then(Decision::into_result) {
+        match proposal.ask_to_begin(at, question).await.and_then(|it| it.into_result()) {
             Ok(_) => Ruling::Resolved(Accepted {
                 value,
                 evidence: vec![Evidence::word_of(Source::Person)],

@@ -121,6 +121,7 @@ async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Re
         Proposal { call: &call, arguments: &arguments, schema: &Value::Null }
             .ask_to_begin(&cx.scope, question.into())
             .await?
+            .decision
     } else {
         let prompt = format!("{question} Use this answer? (yes or no)\n{answer}");
         let said = ask_person(&*cx.steps.this, &cx.steps.scope, None, &prompt).await?;

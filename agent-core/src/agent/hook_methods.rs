@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::definition::{Body, Definition, Handover, Steps};
 use crate::engine::{Scope, Stop};
-use crate::steps::{ActionHooks, run_hook};
+use crate::steps::{ActionHooks, Before, run_hook};
 use crate::values::{BoxFuture, Result, ToolCall, ToolOutput};
 
 /// The steps as a hook method gets them: no failure is recovered, and no call is hooked again.
@@ -41,8 +41,11 @@ impl<A: Definition> ActionHooks for Steps<A> {
     ) -> BoxFuture<'a, Option<ToolOutput>> {
         Box::pin(async move {
             let (this, steps) = InHook::new(self);
-            run_method::<A, _>(at, "before_action", A::before_action_hook(&this, steps.0, call))
-                .await
+            let (before, name) = (Before::of(at, || call.clone()), "before_action");
+            let supplied =
+                run_method::<A, _>(at, name, A::before_action_hook(&this, steps.0, call)).await;
+            before.compare(at, (A::outline().name, name), || call.clone(), supplied.is_some());
+            supplied
         })
     }
 

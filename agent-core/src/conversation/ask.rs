@@ -80,10 +80,19 @@ impl Asking<'_> {
         conversation: &mut Conversation,
         early: Option<&mut Early>,
     ) -> Result<Turn> {
+        let has_summary = conversation.summary().is_some();
         let Conversation { request, context_len, partial_text, .. } = conversation;
         let (model, settings, context) = (self.model, &*self.setup.config.steps, *context_len);
-        let step =
-            ModelStep { model, settings, request, context, partial_text, early, edited: None };
+        let step = ModelStep {
+            model,
+            settings,
+            request,
+            context,
+            has_summary,
+            partial_text,
+            early,
+            edited: None,
+        };
         let at = self.scope.child();
         let mut turn = run_step(&at, step).await?;
         turn.step = at.path;
@@ -96,6 +105,7 @@ impl Asking<'_> {
     /// Lets a paused turn go on, a step at a time. The history gets it whole, or not at all.
     async fn resume(self, mut turn: Turn, conversation: &mut Conversation) -> Result<Turn> {
         let (model, settings) = (self.model, &*self.setup.config.steps);
+        let has_summary = conversation.summary().is_some();
         let Conversation { request: first, context_len, partial_text, .. } = conversation;
         for _ in 0..Response::MOST_PAUSES {
             let (request, context) = (&turn.response.resume(first), *context_len);
@@ -104,6 +114,7 @@ impl Asking<'_> {
                 settings,
                 request,
                 context,
+                has_summary,
                 partial_text,
                 early: None,
                 edited: None,

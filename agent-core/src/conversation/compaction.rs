@@ -199,6 +199,7 @@ impl Compaction {
                 settings,
                 request: &request,
                 context: 0,
+                has_summary: false,
                 partial_text,
                 early: None,
                 edited: None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::config::{Config, Team};
 use super::options::Overrides;
 use crate::engine::Scope;
-use crate::steps::{Batch, ToolSet, hook};
+use crate::steps::{Batch, Before, ToolSet, hook};
 use crate::values::{Error, Message, Model, Request, Result, repair};
 
 pub(crate) struct Setup {
@@ -56,8 +56,9 @@ impl Setup {
         }
         tools = tools.current().await;
         for extension in &config.steps.extensions {
-            let tools = &mut tools;
-            hook!(at, extension.tools(tools)).await?;
+            let (before, edited) = (Before::of(at, || tools.specs()), &mut tools);
+            hook!(at, extension.tools(edited)).await?;
+            before.compare(at, (extension.name(), "tools"), || tools.specs(), false);
         }
         for keep in &overrides.keep_tools {
             tools = tools.filtered(|tool| keep(tool.name()));

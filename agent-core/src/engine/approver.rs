@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 use tokio::sync::oneshot;
 
 use crate::values::{
-    ApprovalRequest, BoxFuture, Decision, MaybeSend, MaybeSync, Result, lock, maybe_sync,
-    object_safe,
+    ApprovalRequest, BoxFuture, Decider, Decision, MaybeSend, MaybeSync, Result, Ruling, lock,
+    maybe_sync, object_safe,
 };
 
 /// Decides on calls. An async closure of one `Arc<ApprovalRequest>` is one, and so is what
@@ -27,9 +27,32 @@ use crate::values::{
 pub trait Approver: MaybeSend + MaybeSync + 'static {
     /// Decides on one request. Several may be open at once, and each may be dropped undecided.
     fn decide(&self, request: Arc<ApprovalRequest>) -> impl Future<Output = Decision> + MaybeSend;
+
+    /// Decides, and says who did. This is what a run calls. By default it names nobody.
+    fn rule(&self, request: Arc<ApprovalRequest>) -> impl Future<Output = Ruling> + MaybeSend {
+        async { self.decide(request).await.by(Decider::Application) }
+    }
 }
 
-object_safe!(DynApprover for Approver { fn decide(request: Arc<ApprovalRequest>) -> Decision; });
+object_safe!(DynApprover for Approver { fn rule(request: Arc<ApprovalRequest>) -> Ruling; });
+
+/// Makes an [`Approver`] of an async closure that says who decided, with [`Decision::by`].
+#[derive(Clone, Copy, Debug)]
+pub struct Signing<F>(pub F);
+
+impl<F, Fut> Approver for Signing<F>
+where
+    F: Fn(Arc<ApprovalRequest>) -> Fut + MaybeSend + MaybeSync + 'static,
+    Fut: Future<Output = Ruling> + MaybeSend + 'static,
+{
+    async fn decide(&self, request: Arc<ApprovalRequest>) -> Decision {
+        self.0(request).await.decision
+    }
+
+    async fn rule(&self, request: Arc<ApprovalRequest>) -> Ruling {
+        self.0(request).await
+    }
+}
 
 impl<F, Fut> Approver for F
 where
@@ -66,7 +89,7 @@ impl HumanChannel {
     }
 }
 
-type Open = Mutex<BTreeMap<String, (Arc<ApprovalRequest>, oneshot::Sender<Decision>)>>;
+type Open = Mutex<BTreeMap<String, (Arc<ApprovalRequest>, oneshot::Sender<Ruling>)>>;
 
 /// Open requests, to be answered by id from anywhere: an event listener, another task, an HTTP
 /// handler. Once every clone is dropped nobody can answer, so open and later requests are denied.
@@ -91,8 +114,13 @@ impl Approvals {
 
     /// Answers a request. False if it is unknown, already answered, or its run has ended.
     pub fn resolve(&self, id: &str, decision: Decision) -> bool {
+        self.rule(id, decision.by(Decider::Application))
+    }
+
+    /// Like [`resolve`](Self::resolve), and says who decided: `Decision::approve().by("ann")`.
+    pub fn rule(&self, id: &str, ruling: Ruling) -> bool {
         let open = lock(&self.0).remove(id);
-        open.is_some_and(|(_, reply)| reply.send(decision).is_ok())
+        open.is_some_and(|(_, reply)| reply.send(ruling).is_ok())
     }
 }
 
@@ -100,12 +128,18 @@ struct Forwarder(Weak<Open>);
 
 impl Approver for Forwarder {
     async fn decide(&self, request: Arc<ApprovalRequest>) -> Decision {
-        let (reply, decision) = oneshot::channel();
+        Approver::rule(self, request).await.decision
+    }
+
+    async fn rule(&self, request: Arc<ApprovalRequest>) -> Ruling {
+        let (reply, ruling) = oneshot::channel();
         if let Some(open) = self.0.upgrade() {
             lock(&open).insert(request.id.clone(), (request.clone(), reply));
         }
         let _withdrawal = Withdrawal(&self.0, request);
-        decision.await.unwrap_or_else(|_| Decision::deny("there is nobody left to ask"))
+        ruling
+            .await
+            .unwrap_or_else(|_| Decision::deny("there is nobody left to ask").by(Decider::Nobody))
     }
 }
 

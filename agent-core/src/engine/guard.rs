@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::context::RunContext;
 use crate::values::{
-    BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Policy, ProviderTool, Result, StepPath,
-    ToolCall, ToolOutput, catch_panic, object_safe, short_name,
+    BoxFuture, Decider, Error, ErrorKind, MaybeSend, MaybeSync, Policy, ProviderTool, Result,
+    StepPath, ToolCall, ToolOutput, catch_panic, object_safe, short_name,
 };
 
 /// Judges every call of an agent and of the agents nested in it, whoever chose the call.
@@ -120,7 +120,7 @@ impl Guards {
             match run.or_halt(blame(&**guard, guard.check(run, action)).await).await {
                 Verdict::Allow => {}
                 Verdict::Ask(reason) => ask = ask.or(Some(reason)),
-                Verdict::Refuse(reason) => return Err(refusal(reason)),
+                Verdict::Refuse(reason) => return Err(refusal(&**guard, reason)),
             }
         }
         Ok(ask)
@@ -130,7 +130,9 @@ impl Guards {
         for guard in &self.0 {
             match run.or_halt(blame(&**guard, guard.begin(run, action)).await).await {
                 Verdict::Allow => {}
-                Verdict::Ask(reason) | Verdict::Refuse(reason) => return Err(refusal(reason)),
+                Verdict::Ask(reason) | Verdict::Refuse(reason) => {
+                    return Err(refusal(&**guard, reason));
+                }
             }
         }
         Ok(())
@@ -141,7 +143,8 @@ impl Guards {
             let verdict = run.or_halt(blame(&**guard, guard.admit(run, tool)).await).await;
             if let Verdict::Ask(why) | Verdict::Refuse(why) = verdict {
                 let why = format!("the provider's tool `{}` is refused: {why}", tool.kind.name());
-                return Err(Error::new(ErrorKind::Refused, why));
+                let by = Decider::Guard(guard.name().to_owned());
+                return Err(Error::new(ErrorKind::Refused, why).with_decider(Some(by)));
             }
         }
         Ok(())
@@ -174,6 +177,7 @@ async fn blame<T>(guard: &dyn DynGuard, work: BoxFuture<'_, Result<T>>) -> Resul
         .map_err(|error| error.with_context(format_args!("guard `{}` failed", guard.name())))
 }
 
-fn refusal(reason: String) -> Error {
+fn refusal(guard: &dyn DynGuard, reason: String) -> Error {
     Error::new(ErrorKind::Refused, format!("the call was refused: {reason}"))
+        .with_decider(Some(Decider::Guard(guard.name().to_owned())))
 }

@@ -21,7 +21,7 @@ mod stop;
 mod stopwatch;
 
 pub(crate) use approver::HumanChannel;
-pub use approver::{Approvals, Approver};
+pub use approver::{Approvals, Approver, Signing};
 pub(crate) use budget::Budget;
 pub(crate) use cleanup::Cleanup;
 pub use context::RunContext;

@@ -14,7 +14,7 @@ use super::stopwatch::Stopwatch;
 use crate::values::platform::cooperate;
 use crate::values::{
     Event, EventMeta, Identity, Machine, MaybeSend, MaybeSync, Policy, Result, State, StepKind,
-    StepPath, StepSignature, ToolCall, ToolOutput, Trigger, add_missing,
+    StepPath, StepSignature, ToolCall, ToolOutput, Trigger, Usage, add_missing,
 };
 
 // The slots of optional positions. The low ones are those of mail, one for each turn.
@@ -216,6 +216,12 @@ impl Scope {
             let replayed = self.position.is_replayed.load(Relaxed) || self.run.is_replaying();
             self.run.sink().emit(path, |meta| event(EventMeta { replayed, ..meta }));
         }
+    }
+
+    /// Spends what is in no step's result, and tells the observers.
+    pub fn spend_unrecorded(&self, usage: Usage) {
+        self.run.spend_unrecorded(usage);
+        self.emit(|meta| Event::TokensSpent { meta, usage });
     }
 
     /// Lets the consumer and other tasks catch up, and goes no further if the run is being stopped.

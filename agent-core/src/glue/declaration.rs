@@ -80,7 +80,9 @@ pub fn on_worker_thread(
 ) -> BoxFuture<'static, Result<ToolOutput>> {
     let work: Box<maybe_send!(FnOnce() -> Result<ToolOutput>)> = Box::new(work);
     // It may wait for a thread until after its call has been stopped.
-    Box::pin(run_blocking(move || if cx.is_cancelled() { Err(interrupted()) } else { work() }))
+    Box::pin(run_blocking(
+        move || if cx.is_cancelled() { Err(interrupted()) } else { cx.surrounded(work) },
+    ))
 }
 
 // The compiler shows the line of the bound to whoever breaks it.

@@ -7,8 +7,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::engine::{DataCopy, Note};
 use crate::values::{
-    Decision, Error, ErrorKind, Need, Resolution, Result, Signal, Start, StepKind, StepPath,
-    StepSignature, ToolOutput, Version, Wait, fitted,
+    Decider, Decision, Error, ErrorKind, Need, Resolution, Result, Signal, Start, StepKind,
+    StepPath, StepSignature, ToolOutput, Version, Wait, fitted,
 };
 
 /// What a journal knows about one step. A journal stores it as JSON, which carries a version.
@@ -105,9 +105,12 @@ impl Entry {
         let is_tool = self.signature.kind == StepKind::Tool;
         self.stage = match (&wait.need, resolution) {
             (Need::Approval(_), Resolution::Approve(value)) => {
-                finished(Ok(Decision::Approve { value }))?
+                finished(Ok(Decision::Approve { value }.by(Decider::Application)))?
             }
-            (Need::Approval(_), Resolution::Deny(reason)) => finished(Ok(Decision::deny(reason)))?,
+            (Need::Approval(_), Resolution::Deny(reason)) => {
+                finished(Ok(Decision::deny(reason).by(Decider::Application)))?
+            }
+            (Need::Approval(_), Resolution::Ruling(ruling)) => finished(Ok(ruling))?,
             (Need::Answer { .. }, Resolution::Answer(text)) => finished(Ok(text))?,
             (Need::Outcome { result_schema, .. }, Resolution::Succeeded(value)) => {
                 match ToolOutput::from(

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::wait::suspend_unless;
 use crate::engine::{Scope, Step, run_step};
 use crate::values::{
-    ApprovalRequest, Decision, Event, Fingerprint, Identity, Need, Question, Result, StepKind,
-    ToolCall, sort_sets,
+    ApprovalRequest, Decider, Decision, Event, Fingerprint, Identity, Need, Question, Result,
+    Ruling, StepKind, ToolCall, sort_sets,
 };
 
 /// A call that can be put to a person.
@@ -23,7 +23,7 @@ pub(crate) struct Proposal<'a> {
 
 impl Proposal<'_> {
     /// Asks whether the call at `at` may begin.
-    pub async fn ask_to_begin(self, at: &Scope, reason: String) -> Result<Decision> {
+    pub async fn ask_to_begin(self, at: &Scope, reason: String) -> Result<Ruling> {
         self.ask(at, reason.into(), false).await
     }
 
@@ -38,12 +38,7 @@ impl Proposal<'_> {
 
     /// With `is_from_inside` the question is the running tool's own, such as a diff, and so a part
     /// of what is approved.
-    pub async fn ask(
-        self,
-        at: &Scope,
-        question: Question,
-        is_from_inside: bool,
-    ) -> Result<Decision> {
+    pub async fn ask(self, at: &Scope, question: Question, is_from_inside: bool) -> Result<Ruling> {
         let at = at.child();
         let (call_id, tool) = (self.call.id.clone(), self.call.name.clone());
         let request = ApprovalRequest {
@@ -73,13 +68,13 @@ struct ApprovalStep<'a> {
 }
 
 impl Step for ApprovalStep<'_> {
-    type Output = Decision;
+    type Output = Ruling;
 
     fn identity(&self) -> Identity {
         self.proposal.identity(self.is_from_inside.then_some(&self.request.question))
     }
 
-    async fn execute(&mut self, at: &Scope) -> Result<Decision> {
+    async fn execute(&mut self, at: &Scope) -> Result<Ruling> {
         let (request, approver) =
             (&self.request, at.rules.approver.as_ref().or(at.rules.last_approver.as_ref()));
         let announce =
@@ -94,17 +89,23 @@ impl Step for ApprovalStep<'_> {
             let why = why.unwrap_or_default();
             return Ok(Decision::deny(format!(
                 "it needs approval, and there is nobody to ask{why}"
-            )));
+            ))
+            .by(Decider::Nobody));
         };
         let _waiting = at.wait_for_person();
         // The approver is polled first, so that whoever sees the event can already answer.
-        Ok(join(approver.decide(request.clone()), async { announce() }).await.0)
+        Ok(join(approver.rule(request.clone()), async { announce() }).await.0)
     }
 
-    fn report(&mut self, at: &Scope, result: &Result<Decision>) {
-        if let Ok(decision) = result {
+    fn report(&mut self, at: &Scope, result: &Result<Ruling>) {
+        if let Ok(Ruling { decision, by }) = result {
             let id = self.request.id.clone();
-            at.emit(|meta| Event::ApprovalResolved { meta, id, decision: decision.clone() });
+            at.emit(|meta| Event::ApprovalResolved {
+                meta,
+                id,
+                decision: decision.clone(),
+                by: by.clone(),
+            });
         }
     }
 }

@@ -1,23 +1,24 @@
 //! A call of a tool, as a step.
 
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::extension::hook;
+use super::extension::{Before, hook};
 use super::retry::Tries;
 use super::settings::StepSettings;
 use super::tool::{Prepared, Tool, invalid_arguments};
 use super::tool_context::ToolContext;
 use super::tool_set::ToolSet;
 use crate::engine::{Action, Effect, Rules, Scope, Step, StopReason, Stopwatch, run_step};
-use crate::values::platform::{never_bare, until};
+use crate::values::platform::{never_bare, unless_bare, until};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Event, Fingerprint, Identity, Message, Need, Policy, Result,
-    StepKind, ToolCall, ToolOutput, ToolSpec, Usage, catch_panic, clip, interrupted, panic_message,
-    schema, sort_sets,
+    StepKind, ToolCall, ToolOutput, ToolSpec, Usage, Wrappers, catch_panic, clip, interrupted,
+    panic_message, schema, sort_sets,
 };
 
 /// What the calls of one turn have in common.
@@ -53,7 +54,7 @@ impl Batch {
         call: Arc<ToolCall>,
         supplied: Option<ToolOutput>,
     ) -> BoxFuture<'a, Result<ToolOutput>> {
-        let (prepared, context, timeout, unnoted, is_open, announced, ran, was_asked) =
+        let (prepared, context, timeout, unnoted, is_open, announced, ran, was_asked, wrappers) =
             Default::default();
         let step = CallStep {
             batch: self,
@@ -67,6 +68,7 @@ impl Batch {
             announced,
             ran,
             was_asked,
+            wrappers,
         };
         Box::pin(run_step(at, step))
     }
@@ -109,6 +111,8 @@ struct CallStep<'a> {
     announced: bool,
     ran: bool,
     was_asked: bool,
+    /// Set if the run is observed.
+    wrappers: Option<Arc<Wrappers>>,
 }
 
 impl CallStep<'_> {
@@ -169,7 +173,15 @@ impl CallStep<'_> {
     }
 
     async fn run_once(&mut self, at: &Scope) -> Result<ToolOutput> {
-        let work = catch_panic(self.prepared.take().expect("the pipeline validates first").work);
+        let mut work = self.prepared.take().expect("the pipeline validates first").work;
+        if let Some((wrappers, context)) =
+            unless_bare(self.wrappers.as_ref().zip(self.context.as_ref()))
+        {
+            let context = context.clone();
+            context.surround(wrappers.clone());
+            work = Box::pin(poll_fn(move |cx| context.surrounded(|| work.as_mut().poll(cx))));
+        }
+        let work = catch_panic(work);
         self.ran = true;
         let finished = match &self.timeout {
             Some((limit, stopwatch)) => {
@@ -247,8 +259,11 @@ impl Step for CallStep<'_> {
             self.batch.settings.extensions.iter().filter(|_| self.batch.blocked.is_none())
         {
             if self.supplied.is_none() {
+                let before = Before::of(at, || self.call.clone());
                 let call = Arc::make_mut(&mut self.call);
                 self.supplied = at.run.or_halt(hook!(at, extension.before_tool(call)).await).await;
+                let hook = (extension.name(), "before_tool");
+                before.compare(at, hook, || self.call.clone(), self.supplied.is_some());
             }
         }
         self.supplied.take()
@@ -282,7 +297,10 @@ impl Step for CallStep<'_> {
 
     fn announce(&mut self, at: &Scope) {
         self.announced = true;
-        at.emit(|meta| Event::ToolStarted { meta, call: self.call.clone() });
+        at.emit(|meta| {
+            let surroundings = self.wrappers.insert(Arc::default()).surroundings();
+            Event::ToolStarted { meta, call: self.call.clone(), surroundings }
+        });
     }
 
     async fn execute(&mut self, at: &Scope) -> Result<ToolOutput> {
@@ -306,8 +324,13 @@ impl Step for CallStep<'_> {
             }
         }
         for extension in &self.batch.settings.extensions {
-            let (call, result) = (&*self.call, &mut *result);
-            at.run.or_halt(hook!(at, extension.after_tool(call, result)).await).await;
+            let said = |result: &Result<ToolOutput>| {
+                Box::new(result.clone().map_err(|error| error.to_string()))
+            };
+            let (before, call, edited) =
+                (Before::of(at, || said(result)), &*self.call, &mut *result);
+            at.run.or_halt(hook!(at, extension.after_tool(call, edited)).await).await;
+            before.compare(at, (extension.name(), "after_tool"), || said(result), false);
         }
     }
 

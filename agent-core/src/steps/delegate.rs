@@ -98,7 +98,7 @@ impl Job {
 
     /// Adds what the delegate's own model used to the run's usage.
     pub fn spend(&self, usage: Usage) {
-        self.run().spend_unrecorded(usage);
+        self.0.at.spend_unrecorded(usage);
     }
 
     /// Makes a call as a step of the run, with its hooks, guards, approvals and events. It never

@@ -5,6 +5,7 @@ use std::future::ready;
 
 use super::tool_set::ToolSet;
 use crate::engine::{RunContext, Scope, contain};
+use crate::values::platform::unless_bare;
 use crate::values::{
     BoxFuture, Error, Event, MaybeSend, MaybeSync, Message, Request, Response, Result, State,
     ToolCall, ToolOutput, object_safe, short_name,
@@ -228,4 +229,27 @@ pub(crate) async fn run_hook<'a, T>(
         });
     }
     result
+}
+
+/// A copy of what a hook may change, to tell observers whether it did. Without any there is no copy.
+pub(crate) struct Before<T>(Option<T>);
+
+impl<T: PartialEq> Before<T> {
+    pub fn of(at: &Scope, value: impl FnOnce() -> T) -> Self {
+        Self(unless_bare(at.run.sink().is_observed().then_some(value)).map(|value| value()))
+    }
+
+    /// `answered` is whether the hook gave its step's result.
+    pub fn compare(
+        self,
+        at: &Scope,
+        (owner, hook): (&str, &str),
+        now: impl FnOnce() -> T,
+        answered: bool,
+    ) {
+        if self.0.is_some_and(|before| answered || before != now()) {
+            let (extension, hook) = (owner.to_owned(), hook.to_owned());
+            at.emit(|meta| Event::HookChanged { meta, extension, hook, answered });
+        }
+    }
 }

@@ -1,22 +1,23 @@
 //! A request to a model, as a step.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::early::{Drafts, Early};
-use super::extension::hook;
+use super::extension::{Before, hook};
 use super::screen::Screen;
 use super::settings::StepSettings;
 use super::spending::reserve;
 use super::tool_set::ToolSet;
 use crate::engine::{Reservation, Scope, Step};
-use crate::values::platform::never_bare;
+use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
-    BYTES_PER_TOKEN, BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint, Identity,
-    Message, Model, OutputFormat, Purpose, Receiver, Request, Response, Result, Role, SharedPrices,
-    StepKind, StepPath, ToolChoice, ToolResult, ToolSpec, Usage, clip, cost, lock, nanodollars,
-    priced,
+    Asked, BYTES_PER_TOKEN, BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint,
+    Identity, Message, Model, OutputFormat, Purpose, Receiver, Request, Response, Result, Role,
+    SharedPrices, StepKind, StepPath, ToolChoice, ToolResult, ToolSpec, Usage, clip, cost, lock,
+    nanodollars, priced,
 };
 
 pub(crate) struct ModelStep<'a> {
@@ -25,6 +26,8 @@ pub(crate) struct ModelStep<'a> {
     pub request: &'a Request,
     /// How many of the request's messages are the extensions' context.
     pub context: usize,
+    /// Whether a summary follows those.
+    pub has_summary: bool,
     /// The reply's text so far, for a run that ends in the middle of it.
     pub partial_text: &'a mut String,
     pub early: Option<&'a mut Early>,
@@ -83,6 +86,16 @@ impl ModelStep<'_> {
         !at.rules.guardrails.output.is_empty() && self.request.purpose != Purpose::Compaction
     }
 
+    fn asked(&self) -> Arc<Asked> {
+        let edited = self.edited.as_deref().filter(|edited| *edited != self.request);
+        Arc::new(Asked {
+            request: edited.unwrap_or(self.request).clone(),
+            before_hooks: edited.map(|_| self.request.clone()),
+            context: self.context,
+            has_summary: self.has_summary,
+        })
+    }
+
     fn turn(&self, response: Response) -> Turn {
         let is_changed = |edited: &&Request| {
             !edited.tools().is(self.request.tools())
@@ -114,8 +127,12 @@ impl Step for ModelStep<'_> {
     async fn before_hooks(&mut self, at: &Scope) -> Option<Turn> {
         for extension in &self.settings.extensions {
             let request = &mut **self.edited.get_or_insert_with(|| Box::new(self.request.clone()));
-            let supplied = hook!(at, extension.before_model(request)).await;
-            if let Some(response) = at.run.or_halt(supplied.map_err(Error::into_veto)).await {
+            let (before, edited) = (Before::of(at, || Box::new(request.clone())), &mut *request);
+            let supplied = hook!(at, extension.before_model(edited)).await;
+            let supplied = at.run.or_halt(supplied.map_err(Error::into_veto)).await;
+            let hook = (extension.name(), "before_model");
+            before.compare(at, hook, || Box::new(request.clone()), supplied.is_some());
+            if let Some(response) = supplied {
                 if !self.is_screened(at) {
                     return Some(self.turn(response));
                 }
@@ -162,7 +179,8 @@ impl Step for ModelStep<'_> {
             let (system, prompt) =
                 (request.system().cloned(), unanswered.unwrap_or_default().to_vec());
             let (model, output) = (self.model.name().to_owned(), request.output.clone());
-            Event::ModelStarted { meta, model, system, prompt, output }
+            let asked = unless_bare(Some(self)).map(|step| step.asked()).unwrap_or_default();
+            Event::ModelStarted { meta, model, system, prompt, output, asked }
         });
     }
 
@@ -223,8 +241,14 @@ impl Step for ModelStep<'_> {
         let Ok(Turn { response, .. }) = result else { return };
         let usage = response.usage;
         for extension in &self.settings.extensions {
-            let response = &mut *response;
-            at.run.or_halt(hook!(at, extension.after_model(response)).await).await;
+            let (before, edited) = (Before::of(at, || Box::new(response.clone())), &mut *response);
+            at.run.or_halt(hook!(at, extension.after_model(edited)).await).await;
+            before.compare(
+                at,
+                (extension.name(), "after_model"),
+                || Box::new(response.clone()),
+                false,
+            );
         }
         // A hook can replace the reply, but not what it cost.
         response.usage = usage;
@@ -261,7 +285,7 @@ impl Arriving<'_> {
         if let Some(usage) = self.usage.take().filter(|usage| usage.total() > 0) {
             let usage = priced(&self.prices, usage);
             self.reservation.iter_mut().for_each(|reservation| reservation.pay(usage.nanodollars));
-            self.at.run.spend_unrecorded(Usage { model_calls: 1, tool_calls: 0, ..usage });
+            self.at.spend_unrecorded(Usage { model_calls: 1, tool_calls: 0, ..usage });
         }
     }
 }

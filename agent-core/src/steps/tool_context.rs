@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::approval::Proposal;
 use super::question::QuestionStep;
 use crate::engine::{HumanChannel, RunContext, Scope, Stop, run_step};
+use crate::values::platform::unless_bare;
 use crate::values::{
-    Decision, Error, ErrorKind, Event, Question, Result, StepPath, ToolCall, ToolSpec,
+    Error, ErrorKind, Event, Question, Result, StepPath, ToolCall, ToolSpec, Wrappers,
 };
 
 /// One call's view of its run. Take `&ToolContext` as a parameter of a tool; it stays out of the
@@ -40,6 +41,8 @@ struct Running {
     turn: u32,
     ended: Stop<()>,
     denied: AtomicBool,
+    /// What listeners have put around its code.
+    wrappers: OnceLock<Arc<Wrappers>>,
 }
 
 impl ToolContext {
@@ -50,8 +53,30 @@ impl ToolContext {
         spec: Arc<ToolSpec>,
         turn: u32,
     ) -> Self {
-        let (arguments, ended, denied) = Default::default();
-        Self(Arc::new(Running { scope, step, call, spec, arguments, turn, ended, denied }))
+        let (arguments, ended, denied, wrappers) = Default::default();
+        Self(Arc::new(Running {
+            scope,
+            step,
+            call,
+            spec,
+            arguments,
+            turn,
+            ended,
+            denied,
+            wrappers,
+        }))
+    }
+
+    pub(crate) fn surround(&self, wrappers: Arc<Wrappers>) {
+        let _ = self.0.wrappers.set(wrappers);
+    }
+
+    /// Runs a stretch of the tool's code.
+    pub(crate) fn surrounded<T>(&self, work: impl FnOnce() -> T) -> T {
+        match unless_bare(self.0.wrappers.get()) {
+            Some(wrappers) => wrappers.run(work),
+            None => work(),
+        }
     }
 
     /// The id of this call.
@@ -110,9 +135,9 @@ impl ToolContext {
     /// [`ErrorKind::Denied`] if it is denied, or there is nobody to ask.
     pub async fn request_approval(&self, question: impl Into<Question>) -> Result<Option<Value>> {
         let asked = self.proposal().ask(self.scope(), question.into(), true);
-        let decision = self.unless_ended(asked).await?;
-        self.0.denied.fetch_or(!decision.is_approved(), Relaxed);
-        Decision::into_result(decision)
+        let ruling = self.unless_ended(asked).await?;
+        self.0.denied.fetch_or(!ruling.decision.is_approved(), Relaxed);
+        ruling.into_result()
     }
 
     /// Asks a person: on the agent's first human channel, or else at the terminal. A journaled run

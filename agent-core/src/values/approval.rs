@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::decider::Decider;
 use super::error::{Error, ErrorKind, Result};
 
 /// Why approval is asked for.
@@ -82,11 +83,31 @@ impl Decision {
         matches!(self, Self::Approve { .. })
     }
 
+    /// Says who decided, for events, traces and the journal. The model is not told.
+    pub fn by(self, decider: impl Into<Decider>) -> Ruling {
+        Ruling { decision: self, by: Some(decider.into()) }
+    }
+}
+
+/// A [`Decision`], and who made it. [`Decision::by`] gives one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Ruling {
+    /// The answer.
+    #[serde(flatten)]
+    pub decision: Decision,
+    /// Who gave it. A journal from an earlier release does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<Decider>,
+}
+
+impl Ruling {
     pub(crate) fn into_result(self) -> Result<Option<Value>> {
-        match self {
-            Self::Approve { value } => Ok(value),
-            Self::Deny { reason } => {
-                Err(Error::new(ErrorKind::Denied, format!("the call was denied: {reason}")))
+        match self.decision {
+            Decision::Approve { value } => Ok(value),
+            Decision::Deny { reason } => {
+                let why = format!("the call was denied: {reason}");
+                Err(Error::new(ErrorKind::Denied, why).with_decider(self.by))
             }
         }
     }

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::decider::Decider;
+
 /// `Result` with [`Error`] as its default error.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -123,6 +125,8 @@ struct Details {
     message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     status: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    decided_by: Option<Decider>,
     #[serde(skip)]
     retry_after: Option<Duration>,
     #[serde(skip)]
@@ -147,6 +151,7 @@ impl Error {
             kind,
             message,
             status,
+            decided_by: None,
             retry_after,
             original,
             progress,
@@ -260,6 +265,16 @@ impl Error {
     /// The provider's HTTP status, if it sent one.
     pub fn status(&self) -> Option<u16> {
         self.0.status
+    }
+
+    /// Who denied or refused the call, if that is what this is.
+    pub fn decided_by(&self) -> Option<&Decider> {
+        self.0.decided_by.as_ref()
+    }
+
+    pub(crate) fn with_decider(mut self, decider: Option<Decider>) -> Self {
+        self.0.decided_by = decider;
+        self
     }
 
     /// How long the provider asked to wait, if it did.

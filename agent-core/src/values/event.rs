@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::answer::OutputFormat;
 use super::approval::{ApprovalRequest, Decision};
+use super::decider::Decider;
 use super::error::{Error, Result};
 use super::evidence::Evidence;
 use super::id::{RunId, StepPath};
@@ -14,7 +15,9 @@ use super::machine::{Mode, State};
 use super::message::Message;
 use super::part::ToolCall;
 use super::provider_tool::ProviderToolKind;
+use super::request::Asked;
 use super::response::{Response, Usage};
+use super::surroundings::Surroundings;
 use super::tool_output::ToolOutput;
 use super::wait::Wait;
 
@@ -139,6 +142,9 @@ events! {
         /// The shape of the answer, if it has a type. It is not serialised either.
         #[serde(skip)]
         output: Option<OutputFormat>,
+        /// The whole request. It is not serialised either.
+        #[serde(skip)]
+        asked: Arc<Asked>,
     }
     /// More of the answer.
     TextDelta {
@@ -190,10 +196,18 @@ events! {
         /// Why.
         error: Error,
     }
+    /// Tokens that no `ModelCompleted` reports: a delegate's, or those of a reply that broke off.
+    TokensSpent {
+        /// What they add to the run's usage.
+        usage: Usage,
+    }
     /// A call passed every check, and is about to run.
     ToolStarted {
         /// The call, after hooks.
         call: Arc<ToolCall>,
+        /// Lets a listener wrap the tool's code. It is not serialised.
+        #[serde(skip)]
+        surroundings: Surroundings,
     }
     /// A running tool reported progress.
     ToolProgress {
@@ -227,6 +241,9 @@ events! {
         id: String,
         /// The answer.
         decision: Decision,
+        /// Who gave it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<Decider>,
     }
     /// A person is being asked.
     HumanAsked {
@@ -270,6 +287,15 @@ events! {
         extension: String,
         /// The hook's name.
         hook: String,
+    }
+    /// A hook changed this step's request, reply, call or result, or the run's tools.
+    HookChanged {
+        /// The extension's name, or the agent's.
+        extension: String,
+        /// The hook's name.
+        hook: String,
+        /// Whether it gave the step's result, so that no model was asked or no tool ran.
+        answered: bool,
     }
     /// An extension's hook failed, and the run with it, or a recipe book did, which the run survives.
     HookFailed {

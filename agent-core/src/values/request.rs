@@ -158,6 +158,32 @@ impl Request {
     }
 }
 
+/// A request on its way to a model, and where its parts came from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Asked {
+    /// As the model gets it.
+    pub request: Request,
+    /// As it was before the `before_model` hooks, if they changed it.
+    pub before_hooks: Option<Request>,
+    /// How many of its first messages, before the hooks, are the extensions' context.
+    pub context: usize,
+    /// Whether the summary of a compaction follows those.
+    pub has_summary: bool,
+}
+
+impl PartialEq for Request {
+    fn eq(&self, other: &Self) -> bool {
+        let settings = |it: &Self| (it.effort, it.temperature, it.max_tokens, it.purpose);
+        let [output, other_output] = [self, other]
+            .map(|it| it.output.as_ref().map(|format| (format.name(), format.schema())));
+        (self.tools.is(&other.tools) || self.tools.iter().eq(other.tools.iter()))
+            && (&self.system, &self.messages) == (&other.system, &other.messages)
+            && (settings(self), &self.tool_choice) == (settings(other), &other.tool_choice)
+            && output == other_output
+    }
+}
+
 fn paragraphs(first: &str, second: &str) -> String {
     let filled: Vec<_> = [first, second].into_iter().filter(|p| !p.trim().is_empty()).collect();
     filled.join("\n\n")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::approval::{ApprovalRequest, Decision};
+use super::approval::{ApprovalRequest, Decision, Ruling};
 use super::error::{Error, ErrorKind, Result};
 use super::id::{RunId, StepPath};
 use super::schema::Validator;
@@ -84,6 +84,14 @@ pub enum Resolution {
     Failed(String),
     /// The call of unknown outcome had no effect, and may run again.
     Retry,
+    /// Lets a call go ahead or stops it, and says who decided.
+    Ruling(Ruling),
+}
+
+impl From<Ruling> for Resolution {
+    fn from(ruling: Ruling) -> Self {
+        Self::Ruling(ruling)
+    }
 }
 
 impl From<Decision> for Resolution {

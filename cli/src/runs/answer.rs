@@ -16,9 +16,9 @@ pub async fn resolve(
     id: Option<&str>,
     resolution: Resolution,
 ) -> Result<String> {
-    let (sort, verb, done) = match resolution {
-        Resolution::Approve(_) => ("approval", "Approve", "Approved"),
-        Resolution::Deny(_) => ("approval", "Deny", "Denied"),
+    let (sort, verb, done) = match &resolution {
+        Resolution::Ruling(it) if it.decision.is_approved() => ("approval", "Approve", "Approved"),
+        Resolution::Ruling(_) => ("approval", "Deny", "Denied"),
         Resolution::Answer(_) => ("question", "Answer", "Answered"),
         _ => ("unknown outcome", "Settle", "Settled"),
     };

@@ -7,8 +7,9 @@ mod view;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use amphi::approval::Decider;
 use amphi::store::{RunFilter, Status, Store};
-use amphi::{Error, Resolution, Result};
+use amphi::{Decision, Error, Resolution, Result};
 use serde_json::{Value, json};
 
 use self::answer::{GOES_ON, resolve};
@@ -21,7 +22,7 @@ use crate::terminal::{self, line};
   amphi runs list
   amphi runs show 7b0e
   amphi runs approve                  the one call that waits
-  amphi runs deny 62b1 --reason 'Too much'
+  amphi runs deny 62b1 --reason 'Too much' --by ann
   amphi runs answer 62b1 'Next Tuesday'
   amphi runs settle 62b1 --succeeded '{\"receipt\": 17}'
   amphi runs signal order-42 paid 4999
@@ -61,6 +62,8 @@ enum Action {
         /// A value for a tool that asked from inside
         #[arg(long, value_name = "JSON", value_parser = read_json)]
         value: Option<Value>,
+        #[command(flatten)]
+        by: By,
     },
     /// Stop a call
     Deny {
@@ -69,6 +72,8 @@ enum Action {
         /// What the model is told
         #[arg(long, default_value = "a person said no")]
         reason: String,
+        #[command(flatten)]
+        by: By,
     },
     /// Answer a question
     Answer {
@@ -168,6 +173,19 @@ fn read_json(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|why| format!("{why}; text needs its quotes: '\"sent\"'"))
 }
 
+#[derive(clap::Args)]
+struct By {
+    /// Who decides, for the journal and the trace
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    by: Option<String>,
+}
+
+impl By {
+    fn sign(self, decision: Decision) -> Resolution {
+        decision.by(self.by.map_or(Decider::Command, Decider::Person)).into()
+    }
+}
+
 impl Runs {
     pub async fn run(self) -> Result<ExitCode> {
         with_store!(self.store, |store| self.action.run(store).await)
@@ -194,11 +212,11 @@ impl Action {
                 let run = find::run(&store, id.as_deref()).await?;
                 view::show(&run, store.steps_of(run.id).await?, json)
             }
-            Self::Approve { id, value } => {
-                resolve(&store, id.as_deref(), Resolution::Approve(value)).await?
+            Self::Approve { id, value, by } => {
+                resolve(&store, id.as_deref(), by.sign(Decision::Approve { value })).await?
             }
-            Self::Deny { id, reason } => {
-                resolve(&store, id.as_deref(), Resolution::Deny(reason)).await?
+            Self::Deny { id, reason, by } => {
+                resolve(&store, id.as_deref(), by.sign(Decision::deny(reason))).await?
             }
             Self::Answer { id, text } => {
                 resolve(&store, Some(&id), Resolution::Answer(text)).await?

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use amphi::journal::{Entries, Entry, Stage};
+use amphi::approval::{Decider, Ruling};
+use amphi::journal::{Entries, Entry, Stage, StepKind};
 use amphi::store::RunInfo;
-use amphi::{Need, Wait};
+use amphi::{Need, Result, Wait};
 use serde_json::{Value, json};
 
 use crate::terminal::{line, when};
@@ -36,7 +37,7 @@ pub fn show(run: &RunInfo, mut steps: Entries, as_json: bool) -> String {
     if as_json {
         let step = |(path, entry): (_, &Entry)| {
             let (kind, name) = (entry.signature.kind, &entry.signature.name);
-            json!({ "step": path, "kind": kind, "name": name, "stage": stage(entry) })
+            json!({ "step": path, "kind": kind, "name": name, "stage": stage(entry), "decided_by": decider(entry) })
         };
         let mut shown = json!(run);
         shown["steps"] = steps.iter().map(step).collect();
@@ -64,6 +65,9 @@ pub fn show(run: &RunInfo, mut steps: Entries, as_json: bool) -> String {
         let (kind, name) = (format!("{:?}", entry.signature.kind), line(&entry.signature.name, 64));
         let result = match (&entry.stage, entry.signal()) {
             (_, Some(signal)) => line(&signal.value.to_string(), 80),
+            (Stage::Finished(json), _) if let Some(by) = decider(entry) => {
+                format!("decided by {}: {}", line(&by.to_string(), 80), line(json.get(), 80))
+            }
             (Stage::Finished(json), _) if entry.start().is_none() => line(json.get(), 80),
             _ => String::new(),
         };
@@ -76,6 +80,15 @@ pub fn show(run: &RunInfo, mut steps: Entries, as_json: bool) -> String {
     }
     text.extend(run.waits.iter().map(|wait| format!("\n{}{}", in_full(wait), advice(wait))));
     text
+}
+
+/// Who decided on an approval, or denied or refused a call.
+fn decider(entry: &Entry) -> Option<Decider> {
+    let Stage::Finished(json) = &entry.stage else { return None };
+    match entry.signature.kind {
+        StepKind::Approval => serde_json::from_str::<Result<Ruling>>(json.get()).ok()?.ok()?.by,
+        _ => serde_json::from_str::<Result<Value>>(json.get()).ok()?.err()?.decided_by().cloned(),
+    }
 }
 
 fn stage(entry: &Entry) -> &'static str {

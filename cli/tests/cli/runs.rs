@@ -87,6 +87,21 @@ async fn an_id_is_needed_only_among_several_approvals() {
 }
 
 #[tokio::test]
+async fn the_journal_says_who_decided() {
+    let folder = Folder::new();
+    for (more, who, stored) in [
+        (&["--by", "ann"][..], "decided by the person `ann`", json!({"person": "ann"})),
+        (&[], "decided by the command `amphi runs`", json!("command")),
+    ] {
+        let wait = folder.paying("Bob").await;
+        folder.runs(0, &[&["deny", &wait.id], more].concat());
+        assert_has(folder.runs(0, &["show"]), who);
+        let shown: Value = folder.runs(0, &["show", "--json"]).parse().unwrap();
+        assert_eq!(shown["steps"][2]["decided_by"], stored);
+    }
+}
+
+#[tokio::test]
 async fn the_wait_of_a_cancelled_run_is_closed() {
     let folder = Folder::new();
     let wait = folder.paying("Ann").await;

@@ -38,7 +38,8 @@ impl Budget {
     }
 
     fn price(&self, model: &str, usage: &Usage) -> Option<f64> {
-        self.limits.prices.as_ref()?(model, usage).filter(|cost| cost.is_finite() && *cost >= 0.0)
+        let Some(prices) = &self.limits.prices else { return usage.cost() };
+        prices(model, usage).filter(|cost| cost.is_finite() && *cost >= 0.0)
     }
 
     /// Counts tokens at once, in the file too, so that a crash loses none from the cap.
@@ -87,7 +88,10 @@ impl Budget {
 
     /// Whether a request may go to this model.
     pub fn admits(&self, model: &str) -> bool {
-        if self.limits.cost.is_some() && self.price(model, &Usage::default()).is_none() {
+        // A model's own price shows only in its reply.
+        let is_priced =
+            || self.limits.prices.is_none() || self.price(model, &Usage::default()).is_some();
+        if self.limits.cost.is_some() && !is_priced() {
             self.fail(invalid(format!("there is a cost limit, and no price for {model:?}")));
         }
         self.is_open()

@@ -126,10 +126,15 @@ impl<I: DeserializeOwned, O: DeserializeOwned> Case<I, O> {
     /// A case that expects what a run did: its calls and its answer. A run that gave no answer
     /// gives only its input.
     pub fn from_trace(id: impl Into<String>, trace: &Trace) -> Result<Self> {
-        let attempts = || trace.attempts.iter().filter_map(|last| last.steps.split_first());
+        let attempts = || {
+            let counted = trace.attempts.iter().filter(|attempt| !attempt.is_turned_away);
+            counted.filter_map(|attempt| attempt.steps.split_first())
+        };
         let (first, _) = attempts().next().ok_or_else(|| invalid("the trace is empty"))?;
-        if first.input.lines().any(|line| line == "[image]") {
-            return Err(invalid("the run's input has a picture, which a trace does not keep"));
+        if first.input.lines().any(|line| line == "[image]" || line.starts_with("[file: ")) {
+            return Err(invalid(
+                "the run's input has a picture or a file, which a trace does not keep",
+            ));
         }
         let mut case = Self::new(id, from_text::<I>("input", &first.input)?);
         if let Some((run, steps)) = attempts().find(|(run, _)| run.status == Status::Done) {

@@ -106,15 +106,16 @@ where
         self
     }
 
-    /// Makes no further model call once the evaluation has cost this much. A model with no
-    /// [price](Self::prices) then fails the evaluation before it is asked.
+    /// Makes no further model call once the evaluation has cost this much. Tokens with no
+    /// price stop it too, and a model that [`prices`](Self::prices) does not know is never asked.
     pub fn cost_limit(mut self, cost: f64) -> Self {
         self.limits.cost = Some(cost);
         self
     }
 
     /// What one call costs, in any currency, from the model's name and the call's tokens. `None`
-    /// means unknown. A delegate's tokens come with an empty name.
+    /// means unknown. A delegate's tokens come with an empty name. Without this, a call costs what
+    /// its [`Usage::cost`] says, in US dollars.
     pub fn prices(
         mut self,
         price: impl Fn(&str, &Usage) -> Option<f64> + Send + Sync + 'static,
@@ -226,8 +227,8 @@ where
         if self.repeats == 0 || self.concurrency == 0 {
             return wrong("needs `repeats` and `concurrency` of at least 1");
         }
-        if self.limits.cost.is_some_and(|limit| limit.is_nan() || self.limits.prices.is_none()) {
-            return wrong("needs a number and `prices` for its cost limit");
+        if self.limits.cost.is_some_and(f64::is_nan) {
+            return wrong("needs a number for its cost limit");
         }
         let mut scorers = BTreeMap::new();
         for Scorer { name, settings, .. } in &self.scorers {

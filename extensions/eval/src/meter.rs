@@ -75,14 +75,18 @@ impl Meter {
                     seen.spend += self.budget.charge(model, response.usage);
                 }
             }
+            Event::TokensSpent { usage, meta, .. } => {
+                let model = seen.asked.get(&meta.step).map_or("", String::as_str);
+                seen.spend += self.budget.charge(model, *usage);
+            }
             Event::RunCompleted { usage, .. }
             | Event::RunFailed { usage, .. }
             | Event::RunCancelled { usage, .. }
             | Event::RunSuspended { usage, .. }
             | Event::RunInterrupted { usage, .. } => {
-                // Only the total has the tokens of a reply that broke off, or of a delegate.
+                // Only the total has the tokens of a reply that came as the run was stopped.
                 let rest = tokens_beyond(usage, &seen.spend.usage);
-                if rest.total() > 0 {
+                if rest != Usage::default() {
                     let model = seen.asked.values().min().map_or("", String::as_str);
                     seen.spend += self.budget.charge(model, rest);
                 }
@@ -99,5 +103,11 @@ fn tokens_beyond(total: &Usage, part: &Usage) -> Usage {
     rest.cache_read = beyond(|usage| usage.cache_read);
     rest.cache_write = beyond(|usage| usage.cache_write);
     rest.reasoning = beyond(|usage| usage.reasoning);
+    rest.web_searches = beyond(|usage| usage.web_searches);
+    rest.web_fetches = beyond(|usage| usage.web_fetches);
+    rest.code_executions = beyond(|usage| usage.code_executions);
+    rest.model_calls = beyond(|usage| usage.model_calls);
+    rest.priced_calls = beyond(|usage| usage.priced_calls);
+    rest.nanodollars = beyond(|usage| usage.nanodollars);
     rest
 }

@@ -62,8 +62,8 @@ impl<I: 'static, O: Serialize + 'static, A: Definition<Output = O>> Runner<'_, I
         let recorder = self.recorder.clone().unwrap_or_else(Recorder::in_memory);
         let (calls, prompt_hash) = (Arc::<Mutex<CallLog>>::default(), Arc::default());
         let log = calls.clone();
-        let run = run
-            .on_event(recorder.listener())
+        let run = recorder
+            .record(run)
             .on_event(move |event| lock(&log).hear(event))
             .on_event(self.prompt_check(Arc::clone(&prompt_hash)));
 
@@ -79,11 +79,7 @@ impl<I: 'static, O: Serialize + 'static, A: Definition<Output = O>> Runner<'_, I
         };
         let (duration, spend) = (began.elapsed(), meter.spent());
         let calls = std::mem::take(&mut *lock(&calls)).finish();
-        let trace = recorder.trace(id).map(|mut trace| {
-            let diagram = A::outline().diagram();
-            trace.attempts.iter_mut().for_each(|attempt| attempt.diagram = Some(diagram.clone()));
-            trace
-        });
+        let trace = recorder.trace(id);
         trial.duration_ms = duration.as_millis().try_into().unwrap_or(u64::MAX);
         (trial.run_id, trial.prompt_hash) = (Some(id), prompt_hash.get().copied());
         (trial.spend, trial.calls, trial.trace) = (spend, calls.clone(), trace.clone().ok());

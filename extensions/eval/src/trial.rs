@@ -66,7 +66,8 @@ impl Trial {
 pub struct Spend {
     /// Tokens and calls.
     pub usage: Usage,
-    /// At the evaluation's [prices](crate::Eval::prices), or `None` if any part has no price.
+    /// At the evaluation's [prices](crate::Eval::prices), or else at the models' own. It is `None`
+    /// if any part has no price.
     pub cost: Option<f64>,
 }
 

@@ -65,7 +65,8 @@ fn was_refused(attempt: &Attempt) -> bool {
 fn name_replayed_steps(attempts: &mut [Attempt]) {
     let mut asked: HashMap<(&str, Kind), (&String, &String)> = HashMap::new();
     let steps = attempts.iter_mut().flat_map(|attempt| &mut attempt.steps);
-    for step in steps.filter(|step| matches!(step.kind, Kind::Model | Kind::Approval | Kind::Human)) {
+    for step in steps.filter(|step| matches!(step.kind, Kind::Model | Kind::Approval | Kind::Human))
+    {
         if !step.replayed {
             asked.insert((&step.path, step.kind), (&step.name, &step.input));
         } else if let Some(&(name, input)) = asked.get(&(&*step.path, step.kind)) {

@@ -67,6 +67,7 @@ pub(crate) fn of_settings(model: &str, request: &Request) -> Content {
         ("temperature", request.temperature.map(|it| it.to_string())),
         ("max tokens", request.max_tokens.map(word)),
     ];
-    let lines = settings.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}", value?)));
+    let lines =
+        settings.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}", value?)));
     vec![(String::new(), lines.collect::<Vec<_>>().join("\n"))]
 }

@@ -3,23 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use amphi_core::run::Asked;
 use amphi_core::{Message, Request, Role};
 
 use crate::content;
 use crate::record::Change;
 use crate::request::{Diff, Item, ItemKind, Piece};
-
-/// A request, and where its parts came from.
-pub(crate) struct Asked<'a> {
-    pub model: &'a str,
-    pub request: &'a Arc<Request>,
-    /// The request before any hook.
-    pub unhooked: &'a Request,
-    /// How many of `unhooked`'s first messages are context.
-    pub context: usize,
-    /// Whether a summary follows those.
-    pub has_summary: bool,
-}
 
 /// Follows the requests of one attempt.
 #[derive(Default)]
@@ -33,33 +22,39 @@ pub(crate) struct Differ {
 
 struct Latest {
     number: usize,
-    request: Arc<Request>,
+    asked: Arc<Asked>,
     /// The numbers of its items, which end with its tools and then its messages.
     items: Vec<usize>,
 }
 
 impl Latest {
     fn tools_and_messages(&self) -> (&[usize], &[usize]) {
-        let (head, messages) = self.items.split_at(self.items.len() - self.request.messages.len());
-        (&head[head.len() - self.request.tools().len()..], messages)
+        let request = &self.asked.request;
+        let (head, messages) = self.items.split_at(self.items.len() - request.messages.len());
+        (&head[head.len() - request.tools().len()..], messages)
     }
 }
 
 impl Differ {
     /// The items that no earlier request had, and then the request.
-    pub fn hear(&mut self, conversation: &[u32], asked: &Asked<'_>) -> Vec<Change> {
-        let (request, base) = (asked.request, self.latest.remove(conversation));
-        let mut items = self.head(asked);
+    pub fn hear(&mut self, conversation: &[u32], model: &str, asked: &Arc<Asked>) -> Vec<Change> {
+        let (request, base) = (&asked.request, self.latest.remove(conversation));
+        let mut items = self.head(model, request, unhooked(asked));
         let (old_tools, old_messages) =
             base.as_ref().map(Latest::tools_and_messages).unwrap_or_default();
-        let old = base.as_ref().map(|base| &base.request);
+        let old = base.as_ref().map(|base| &base.asked.request);
         // Clones of a set share its cache, which spares comparing the schemas on every turn.
         if old.is_some_and(|old| std::ptr::eq(old.tools().wire(), request.tools().wire())) {
             items.extend(old_tools);
         } else {
             for spec in request.tools().iter() {
-                let by_hook = asked.unhooked.tools().get(&spec.name) != Some(spec);
-                items.push(self.number(ItemKind::Tool, &spec.name, by_hook, content::of_tool(spec)));
+                let by_hook = unhooked(asked).tools().get(&spec.name) != Some(spec);
+                items.push(self.number(
+                    ItemKind::Tool,
+                    &spec.name,
+                    by_hook,
+                    content::of_tool(spec),
+                ));
             }
         }
         for (index, message) in request.messages.iter().enumerate() {
@@ -75,7 +70,7 @@ impl Differ {
             tools: request.tools().len(),
             messages: request.messages.len(),
         }));
-        let latest = Latest { number: self.count, request: request.clone(), items };
+        let latest = Latest { number: self.count, asked: asked.clone(), items };
         self.latest.insert(conversation.to_vec(), latest);
         self.count += 1;
         std::mem::take(&mut self.changes)
@@ -87,7 +82,7 @@ impl Differ {
     }
 
     /// The items before the tools.
-    fn head(&mut self, &Asked { model, request, unhooked, .. }: &Asked<'_>) -> Vec<usize> {
+    fn head(&mut self, model: &str, request: &Request, unhooked: &Request) -> Vec<usize> {
         let settings = content::of_settings(model, request);
         let by_hook = settings != content::of_settings(model, unhooked);
         let mut items = vec![self.number(ItemKind::Settings, "", by_hook, settings)];
@@ -103,16 +98,15 @@ impl Differ {
         items
     }
 
-    fn message(&mut self, asked: &Asked<'_>, message: &Message) -> usize {
-        let own = &asked.unhooked.messages;
+    fn message(&mut self, asked: &Asked, message: &Message) -> usize {
+        let own = &unhooked(asked).messages;
         let (context, rest) = own.split_at(asked.context.min(own.len()));
         let kind = match rest.first() {
             _ if context.contains(message) => ItemKind::Context,
             Some(first) if asked.has_summary && first == message => ItemKind::Summary,
             _ => ItemKind::Message,
         };
-        let is_hooked = !std::ptr::eq(asked.unhooked, &**asked.request);
-        let by_hook = is_hooked && !own.iter().rev().any(|own| own == message);
+        let by_hook = asked.before_hooks.is_some() && !own.iter().rev().any(|own| own == message);
         self.number(kind, &content::word(message.role()), by_hook, content::of_message(message))
     }
 
@@ -129,6 +123,10 @@ impl Differ {
             next
         })
     }
+}
+
+fn unhooked(asked: &Asked) -> &Request {
+    asked.before_hooks.as_ref().unwrap_or(&asked.request)
 }
 
 /// `items` as stretches of `base`, and what is not in it.

@@ -49,7 +49,9 @@ impl Writer {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
                 opened => {
                     let whole = head.clone() + &closing(0);
-                    opened.and_then(|mut file| file.write_all(whole.as_bytes())).map_err(at(&path))?;
+                    opened
+                        .and_then(|mut file| file.write_all(whole.as_bytes()))
+                        .map_err(at(&path))?;
                     let end = head.len() as u64;
                     return Ok(Self { path, end, is_empty: true, recorded_ms: 0, alive_ms: 0 });
                 }
@@ -70,7 +72,8 @@ impl Writer {
 
     /// Notes that the process still lives, less often the longer the run has been silent.
     pub fn beat(&mut self, now_ms: u64) -> Result<()> {
-        let is_due = now_ms.saturating_sub(self.alive_ms) > now_ms.saturating_sub(self.recorded_ms) / 20;
+        let is_due =
+            now_ms.saturating_sub(self.alive_ms) > now_ms.saturating_sub(self.recorded_ms) / 20;
         if is_due { self.write(Vec::new(), now_ms) } else { Ok(()) }
     }
 
@@ -143,9 +146,11 @@ fn parse(bytes: &[u8]) -> Result<Option<Log>> {
     let read = de::Deserializer::deserialize_map(&mut reader, &mut found);
     let Found { version, run_id, diagram, records, alive_ms } = found;
     match (version, read) {
-        (Some(version), _) if !(1..=VERSION).any(|known| version == known) => Err(invalid(format!(
-            "this trace has format version {version}, and this release of Amphi reads up to version {VERSION}"
-        ))),
+        (Some(version), _) if !(1..=VERSION).any(|known| version == known) => {
+            Err(invalid(format!(
+                "this trace has format version {version}, and this release of Amphi reads up to version {VERSION}"
+            )))
+        }
         (_, Err(error)) if error.is_eof() => {
             Ok(run_id.map(|run_id| Log { run_id, diagram, records, alive_ms: 0 }))
         }

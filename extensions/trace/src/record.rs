@@ -41,11 +41,22 @@ pub(crate) enum Change {
     Item(Item),
     Request(Diff),
     /// Tokens that no reply reports.
-    Spent { usage: Usage },
+    Spent {
+        usage: Usage,
+    },
     FirstToken,
-    Note { label: String, text: String },
-    Transition { from: State, to: State },
-    Moment { name: String, text: String },
+    Note {
+        label: String,
+        text: String,
+    },
+    Transition {
+        from: State,
+        to: State,
+    },
+    Moment {
+        name: String,
+        text: String,
+    },
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -85,7 +96,8 @@ impl Ending {
         if let Some(status) = error.status() {
             bare = bare.with_status(status);
         }
-        Self { error: Some(bare), ..Self::new(Status::of(error), "") }
+        let decided_by = error.decided_by().map(ToString::to_string);
+        Self { error: Some(bare), decided_by, ..Self::new(Status::of(error), "") }
     }
 
     pub fn of(result: &Result<impl std::fmt::Display, Error>) -> Self {

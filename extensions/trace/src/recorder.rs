@@ -62,7 +62,9 @@ impl Recorder {
         let _protected = Protected::new([runs.join("")]);
         let this = Self::new(Store::Disk { runs, _protected });
         let shared = Arc::downgrade(&this.0);
-        std::thread::Builder::new().name("amphi-trace".into()).spawn(move || Self::beat(&shared))?;
+        std::thread::Builder::new()
+            .name("amphi-trace".into())
+            .spawn(move || Self::beat(&shared))?;
         Ok(this)
     }
 

@@ -114,7 +114,8 @@ impl Requests {
     }
 
     pub fn whole(&self, number: usize) -> Vec<Sent<'_>> {
-        let chain = std::iter::successors(self.diffs.get(number), |diff| self.diffs.get(diff.base?));
+        let chain =
+            std::iter::successors(self.diffs.get(number), |diff| self.diffs.get(diff.base?));
         let mut sent = Vec::new();
         for diff in chain.collect::<Vec<_>>().into_iter().rev() {
             let base: Vec<Sent<'_>> = std::mem::take(&mut sent);

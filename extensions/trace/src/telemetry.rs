@@ -50,7 +50,7 @@ impl Telemetry {
         }
     }
 
-    /// The span of a running call, for the tool to put its own spans in.
+    /// The span of a running call, for work that the tool spawns. Its own code is inside it already.
     pub fn span_of(&self, cx: &ToolContext) -> Span {
         let around = |spans: Arc<_>| Spans::around(&lock(&spans), cx.step().segments()).cloned();
         self.open.newest(cx.run_id()).and_then(around).unwrap_or_else(Span::none)
@@ -137,6 +137,7 @@ impl Spans {
                     gen_ai.operation.name = "chat",
                     gen_ai.provider.name = provider(prefix),
                     gen_ai.request.model = model,
+                    gen_ai.response.model = Empty,
                     gen_ai.response.finish_reasons = Empty,
                     gen_ai.response.time_to_first_chunk = Empty,
                     gen_ai.usage.input_tokens = Empty,
@@ -145,6 +146,7 @@ impl Spans {
                     gen_ai.usage.cache_write.input_tokens = Empty,
                     gen_ai.usage.cache_creation.input_tokens = Empty,
                     gen_ai.usage.reasoning.output_tokens = Empty,
+                    amphi.usage.cost = Empty,
                     gen_ai.input.messages = Empty,
                     gen_ai.output.messages = Empty,
                     gen_ai.system_instructions = Empty,
@@ -171,7 +173,12 @@ impl Spans {
             }
             Event::ModelCompleted { response, .. } => self.answered(at, response),
 
-            Event::ToolStarted { call, .. } => self.begin_call(event, call, &call.name),
+            Event::ToolStarted { call, surroundings, .. } => {
+                self.begin_call(event, call, &call.name);
+                if let Some(span) = self.around(at).filter(|span| !span.is_disabled()).cloned() {
+                    surroundings.add(move |work| span.in_scope(work));
+                }
+            }
             Event::ToolCompleted { output, .. } => {
                 self.content(at, "gen_ai.tool.call.result", || output);
                 self.end(at, Status::Done);
@@ -207,6 +214,13 @@ impl Spans {
 
             Event::Transition { from, to, .. } if let Some(span) = self.around(at) => {
                 tracing::info!(target: "amphi", parent: span, ?from, ?to, "transition");
+            }
+            Event::HandedOff { from, to, .. } if let Some(span) = self.around(at) => {
+                tracing::info!(target: "amphi", parent: span, from, to, "handoff");
+            }
+            Event::TokensSpent { usage, .. } if let Some(span) = self.around(at) => {
+                let (input_tokens, output_tokens) = (integer(usage.input), integer(usage.output));
+                tracing::info!(target: "amphi", parent: span, input_tokens, output_tokens, "tokens");
             }
             Event::Retry { attempt, delay_ms, error, .. } if let Some(span) = self.around(at) => {
                 let (attempt, delay_ms) = (i64::from(*attempt), integer(*delay_ms));
@@ -249,6 +263,9 @@ impl Spans {
         ] {
             span.record(field, integer(tokens));
         }
+        span.record("amphi.usage.cost", usage.cost());
+        let model = response.model.split_once(':').map_or(&*response.model, |(_, model)| model);
+        span.record("gen_ai.response.model", Some(model).filter(|model| !model.is_empty()));
         let reasons = format_args!("[\"{}\"]", finish_reason(response.finish));
         span.record("gen_ai.response.finish_reasons", reasons);
         self.content(at, "gen_ai.output.messages", || reply(response));

@@ -1,14 +1,16 @@
 //! From events to records.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use amphi_core::run::Asked;
 use amphi_core::text::stable_hash;
 use amphi_core::{Decision, Event, Message, Need, Response, State, ToolCall, Usage, Wait};
 use serde_json::json;
 
 use crate::broken::Streams;
 use crate::content::{self, text_of};
-use crate::differ::{Asked, Differ};
+use crate::differ::Differ;
 use crate::record::{Change, Ending, Record};
 use crate::{Kind, Status, label};
 
@@ -75,11 +77,7 @@ impl Translator {
                 }
             }
 
-            Event::ModelStarted { model, prompt, .. } => {
-                let request = &std::sync::Arc::new(amphi_core::Request::new(prompt.clone()));
-                let asked = Asked { model, request, unhooked: request, context: 0, has_summary: false };
-                self.ask(at, &asked, prompt);
-            }
+            Event::ModelStarted { model, prompt, asked, .. } => self.ask(at, model, prompt, asked),
             Event::TextDelta { text, .. } => self.stream(at, text),
             Event::ReasoningDelta { .. } => self.stream(at, ""),
             Event::ToolCallDelta { name, arguments, .. } => {
@@ -93,6 +91,8 @@ impl Translator {
             }
             Event::ProviderToolUsed { kind, input, .. } => self.note(at, kind.name(), input),
             Event::ModelCompleted { response, .. } => self.answer(at, response),
+            Event::AnswerWithdrawn { reason, .. } => self.note(at, label::WITHDRAWN, reason),
+            &Event::TokensSpent { usage, .. } => self.push(at, Change::Spent { usage }),
             Event::ModelFailed { error, .. } => {
                 self.streams.break_off(at);
                 self.end(at, Kind::Model, Ending::failed(error))
@@ -127,7 +127,7 @@ impl Translator {
                     self.note(at, "data", &request.question.data);
                 }
             }
-            Event::ApprovalResolved { decision, .. } => {
+            Event::ApprovalResolved { decision, by, .. } => {
                 let ending = match decision {
                     Decision::Approve { value: None } => Ending::done("approved"),
                     Decision::Approve { value: Some(value) } => {
@@ -135,7 +135,8 @@ impl Translator {
                     }
                     Decision::Deny { reason } => Ending::new(Status::Denied, reason),
                 };
-                self.end(at, Kind::Approval, ending);
+                let decided_by = by.as_ref().map(ToString::to_string);
+                self.end(at, Kind::Approval, Ending { decided_by, ..ending });
             }
             Event::HumanAsked { channel, prompt, .. } => {
                 self.begin(at, Kind::Human, channel, prompt.clone(), true)
@@ -147,8 +148,18 @@ impl Translator {
                     .map_or_else(|why| format!("not taken: {why}"), |value| value.to_string());
                 self.moment(at, &format!("signal {name}"), &text)
             }
-            Event::MessageReceived { message, .. } => self.moment(at, "message", &text_of(message.parts())),
+            Event::MessageReceived { message, .. } => {
+                self.moment(at, "message", &text_of(message.parts()))
+            }
+            Event::MessageBlocked { reason, .. } => self.moment(at, "message blocked", reason),
+            Event::HandedOff { from, to, .. } => {
+                self.moment(at, &format!("handoff to {to}"), &format!("from {from}"))
+            }
 
+            Event::HookChanged { extension, hook, answered, .. } => {
+                let label = if *answered { label::SUPPLIED_BY } else { label::CHANGED_BY };
+                self.note(at, label, format!("{extension}::{hook}"))
+            }
             Event::HookCompleted { extension, hook, .. } => {
                 self.streams.is_vetted |= hook == "after_model";
                 self.note(at, "hook", format!("{extension}::{hook}"))
@@ -190,7 +201,7 @@ impl Translator {
     }
 
     /// `prompt` has the messages since the model last spoke.
-    fn ask(&mut self, at: &[u32], asked: &Asked<'_>, prompt: &[Message]) {
+    fn ask(&mut self, at: &[u32], model: &str, prompt: &[Message], asked: &Arc<Asked>) {
         for result in prompt.iter().flat_map(Message::tool_results) {
             let text = text_of(&result.content);
             if let Some((call, whole)) = self.unsent.remove(&unsent_key(at, &result.call_id))
@@ -202,8 +213,8 @@ impl Translator {
         // Results are left out: their calls' steps have them.
         let said = prompt.iter().map(|message| text_of(message.parts()));
         let said: Vec<_> = said.filter(|text| !text.is_empty()).collect();
-        self.begin(at, Kind::Model, asked.model, said.join("\n\n"), true);
-        for change in self.differ.hear(conversation_of(at), asked) {
+        self.begin(at, Kind::Model, model, said.join("\n\n"), true);
+        for change in self.differ.hear(conversation_of(at), model, asked) {
             self.push(at, change);
         }
     }
@@ -229,7 +240,8 @@ impl Translator {
         refusal.iter().for_each(|refusal| self.note(at, label::REFUSAL, refusal));
         let (usage, finish) = (Some(*usage), Some(*finish));
         let answered_by = Some(model.clone()).filter(|model| !model.is_empty());
-        let ending = Ending { usage, finish, answered_by, ..Ending::done(text_of(message.parts())) };
+        let ending =
+            Ending { usage, finish, answered_by, ..Ending::done(text_of(message.parts())) };
         self.end(at, Kind::Model, ending);
     }
 
@@ -244,7 +256,11 @@ impl Translator {
         // No other event tells of a call that an earlier attempt began and did not finish.
         if let Need::Outcome { name, arguments, .. } = need {
             self.begin(at, Kind::Tool, name, arguments.to_string(), false);
-            return self.note(at, label::WAITS, format!("{id}, for word of what became of this call"));
+            return self.note(
+                at,
+                label::WAITS,
+                format!("{id}, for word of what became of this call"),
+            );
         }
         match need {
             Need::Time | Need::Signal { .. } => self.moment(at, "waits", &format!("for {need}")),

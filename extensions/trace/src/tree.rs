@@ -176,7 +176,8 @@ impl<'a> Tree<'a> {
         for Sent { item, is_new } in shown {
             let marks = [(is_new, "  new"), (item.by_hook, "  hook")];
             let marks: String = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
-            let (title, marks) = (self.paint(CYAN, one_line(&item.title())), self.paint(GREEN, marks));
+            let (title, marks) =
+                (self.paint(CYAN, one_line(&item.title())), self.paint(GREEN, marks));
             writeln!(f, "{}  {title}{marks}", self.paint(DIM, rails))?;
             for (label, text) in &item.content {
                 let label = if label.is_empty() { "text" } else { label };

@@ -15,11 +15,15 @@ pub fn max_tokens<I: 'static, O: 'static>(limit: u64) -> Scorer<I, O> {
     })
 }
 
-/// The run cost at most this much, at the evaluation's [prices](crate::Eval::prices). An unknown
-/// cost is an error.
+/// The run cost at most this much, at the evaluation's [prices](crate::Eval::prices) or else at the
+/// models' own. An unknown cost is an error.
 pub fn max_cost<I: 'static, O: 'static>(limit: f64) -> Scorer<I, O> {
     Scorer::sync(format!("max_cost({limit})"), move |sample| -> Result<_> {
-        let unknown = || invalid("the cost is unknown: `Eval::prices` must price every model");
+        let unknown = || {
+            invalid(
+                "the cost is unknown: every model needs a price of its own, or one from `Eval::prices`",
+            )
+        };
         let cost = sample.spend.cost.ok_or_else(unknown)?;
         Ok(Score::check(cost <= limit, || format!("it cost {cost}")))
     })

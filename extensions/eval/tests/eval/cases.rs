@@ -118,3 +118,16 @@ async fn the_calls_of_one_reply_keep_the_models_order() {
     let report = eval([case]).scorer(score::calls(Match::Exact)).run(&agent()).await.unwrap();
     assert_eq!(faults(&report), [""]);
 }
+
+#[tokio::test]
+async fn an_input_with_a_picture_or_a_file_cannot_become_a_case() {
+    use amphi_core::{File, Image, Message, Part};
+
+    let parts: [Part; 2] = [Image::asset("cat").into(), File::text("1, 2").named("a.csv").into()];
+    for part in parts {
+        let recorder = amphi_trace::Recorder::in_memory();
+        let run = recorder.record(scripted(["ok"]).run(Message::user("Read this.").with(part)));
+        let trace = recorder.trace(run.await.unwrap().run_id).unwrap();
+        assert_fails(Case::<String, String>::from_trace("a", &trace), "a picture or a file");
+    }
+}

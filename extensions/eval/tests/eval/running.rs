@@ -89,7 +89,7 @@ async fn the_cap_holds_for_a_judge() {
 #[tokio::test]
 async fn a_cost_limit_refuses_a_model_with_no_price() {
     let (model, eval) = (Echo::default(), eval(cases(3)).cost_limit(1.0));
-    assert_fails(eval.run(&model.agent()).await, "`prices`");
+    assert_fails(eval.clone().cost_limit(f64::NAN).run(&model.agent()).await, "needs a number");
     assert_fails(
         eval.clone().prices(|_, _| None).run(&model.agent()).await,
         "no price for \"echo\"",
@@ -145,4 +145,57 @@ async fn time_is_linear_in_the_cases() {
         times.push(began.elapsed());
     }
     assert!(times[1] < times[0] * 30, "{times:?}");
+}
+
+#[tokio::test]
+async fn without_prices_a_call_costs_what_its_usage_says_and_unknown_is_not_zero() {
+    use amphi_core::{Agent, Model, Price};
+
+    let priced = Model::new(Echo::default()).priced(Price::per_million(1e5, 2e5));
+    let report = eval(cases(5)).cost_limit(3.0).run(&Agent::new(priced)).await.unwrap();
+    assert_eq!((report.spend.cost, report.stopped), (Some(4.0), Some(Stop::CostLimit)));
+    assert_eq!(report.cases[0].trials[0].spend.cost, Some(2.0));
+
+    let model = Echo::default();
+    let report = eval(cases(5)).cost_limit(3.0).run(&model.agent()).await.unwrap();
+    assert_eq!((report.spend.cost, report.stopped), (None, Some(Stop::UnknownCost)));
+    assert_eq!(model.asked(), 1);
+}
+
+#[tokio::test]
+async fn a_reply_that_a_hook_fails_on_is_paid_for_with_its_searches() {
+    use amphi_core::{Agent, Deltas, Error, Extension, Model, Price, Provider, Request, Response};
+    use amphi_core::{Result, RunContext, Usage};
+
+    struct Searching;
+    impl Provider for Searching {
+        fn name(&self) -> &str {
+            "searching"
+        }
+        async fn respond(&self, _: &Request, _: &mut Deltas<'_>) -> Result<Response> {
+            let mut response = Response::text("0");
+            (response.usage, response.usage.web_searches) = (Usage::tokens(10, 5), 3);
+            Ok(response)
+        }
+    }
+    struct Strict;
+    impl Extension for Strict {
+        async fn after_model(&self, _: &RunContext, _: &mut Response) -> Result<()> {
+            Err(Error::other("no"))
+        }
+    }
+    let model = Model::new(Searching).priced(Price::per_million(1e5, 2e5).web_search(1.0));
+    let agent = Agent::new(model).extension(Strict);
+    assert_eq!(eval(cases(1)).run(&agent).await.unwrap().spend.cost, Some(5.0));
+    let by_search = eval(cases(1)).prices(|_, usage| Some(usage.web_searches as f64));
+    assert_eq!(by_search.run(&agent).await.unwrap().spend.cost, Some(3.0));
+}
+
+#[tokio::test]
+async fn a_trace_that_is_read_back_has_its_diagram() {
+    let (dir, agent) = (tempfile::tempdir().unwrap(), Echo::default().agent());
+    let _ = eval(cases(1)).dir(dir.path()).run(&agent).await.unwrap();
+    let report = amphi_eval::Report::read(dir.path().join("report-1.jsonl")).unwrap();
+    let trace = report.cases[0].trials[0].trace.as_ref().unwrap();
+    assert_eq!(trace.attempts[0].diagram, Some(agent.diagram()));
 }

@@ -30,14 +30,16 @@ function edge(from, to, times) {
   return times > 1 ? [line, shape("text", { class: "times", x, y }, `×${number(times)}`)] : [line];
 }
 
-/** @param {Step} agent @param {?string} diagram Mermaid @param {(ms: number) => void} goTo */
-function drawMachine(agent, diagram, goTo) {
-  const moves = agent.transitions;
-  const mermaid = (diagram ?? "").toLowerCase();
+/** @param {Step} agent @param {(step: Step) => void} reveal */
+function drawMachine(agent, reveal) {
+  const { transitions: moves, attempt: { steps, diagram } } = agent;
+  const mermaid = ((!agent.depth && diagram) || "").toLowerCase();
   const edges = new Map([...mermaid.matchAll(/(\w+) --> (\w+)/g)].map(([, from, to]) => [`${from} ${to}`, 0]));
   for (const { from, to } of moves) edges.set(`${from} ${to}`, (edges.get(`${from} ${to}`) ?? 0) + 1);
   const first = moves[0]?.from ?? mermaid.match(/\[\*\] --> (\w+)/)?.[1];
-  const path = first ? [{ at_ms: agent.start_ms, to: first }, ...moves] : [];
+  const own = steps.indexOf(agent);
+  const opening = steps[own + 1]?.depth > agent.depth ? own + 1 : own;
+  const path = first ? [{ step: opening, to: first }, ...moves] : [];
   const visited = new Set(path.map((move) => move.to));
   const states = new Set([...visited, ...[...edges.keys()].flatMap((ends) => ends.split(" "))]);
   const isPlaced = (state) => Object.hasOwn(PLACES, state);
@@ -59,20 +61,19 @@ function drawMachine(agent, diagram, goTo) {
   }
   fill(byId("machine"), [states.size ? picture : element("p", "", "No transition was recorded.")]);
 
-  const shown = path.slice(0, MOST_PATH_BUTTONS).flatMap(({ at_ms, to }) => [" → ", button(to, () => goTo(at_ms))]);
+  const shown = path.slice(0, MOST_PATH_BUTTONS).flatMap(({ step, to }) => [" → ", button(to, () => reveal(steps[step]))]);
   const more = path.length > MOST_PATH_BUTTONS ? ` and ${number(path.length - MOST_PATH_BUTTONS)} more` : "";
   fill(byId("path"), [...shown.slice(1), more]);
 }
 
 /** @param {Step[]} steps @param {(step: Step) => void} reveal */
 function drawTokens(steps, reveal) {
-  const calls = steps.filter((step) => step.usage && step.ran);
-  const size = ({ usage }) => usage.input + usage.output;
-  const largest = calls.reduce((a, b) => (size(b) > size(a) ? b : a), calls[0]);
+  const calls = steps.filter(tokensOf);
+  const largest = most(calls, tokensOf);
   const describe = (call, lead = "Step") => fill(byId("call"), [`${lead} ${call.path}: ${tokens(call.usage)}`]);
-  if (!largest || !size(largest)) {
+  if (!largest) {
     fill(byId("tokens"), []);
-    fill(byId("call"), [largest ? "The model reported no tokens." : "No model answered."]);
+    fill(byId("call"), ["No model reported any tokens."]);
     return;
   }
   const [slots, gap] = [Math.max(calls.length, 8), calls.length > 150 ? 0 : 0.2];
@@ -81,7 +82,7 @@ function drawTokens(steps, reveal) {
     const parts = { cached: usage.cache_read, fresh: Math.max(0, usage.input - usage.cache_read), output: usage.output };
     let y = 100;
     for (const [part, count] of Object.entries(parts)) {
-      const height = (100 * count) / size(largest);
+      const height = (100 * count) / tokensOf(largest);
       y -= height;
       bars[part] += `M${index} ${y}h${1 - gap}v${height}H${index}z`;
     }

@@ -1,17 +1,6 @@
 // Making elements and wording numbers. Content enters the page only as text nodes.
 
-/**
- * @typedef {{input: number, output: number, cache_read: number, cache_write: number,
- *   reasoning: number, model_calls: number, tool_calls: number}} Usage
- * @typedef {{at_ms: number, from: string, to: string}} Transition
- * @typedef {{path: string, depth: number, kind: string, name: string, status: string, ran: boolean,
- *   replayed: boolean, start_ms: number, duration_ms: number, first_token_ms: ?number,
- *   input: string, output: string, error: ?{kind: string, message: string}, usage: ?Usage, finish: ?string,
- *   transitions: Transition[], notes: {at_ms: number, label: string, text: string}[]}} Step
- * @typedef {{started_ms: number, diagram: ?string, usage: Usage, steps: Step[]}} Attempt
- */
-
-/** @param {string} id */
+/** @param {string} id @returns {any} */
 const byId = (id) => document.getElementById(id);
 
 /** @param {string} tag @param {string} className @param {...(Node|string)} children */
@@ -25,7 +14,7 @@ function element(tag, className, ...children) {
 /** @param {string} tag @param {Object<string, string|number>} attributes @param {...(Node|string)} children */
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, String(value));
   node.append(...children);
   return node;
 }
@@ -51,6 +40,14 @@ function duration(ms) {
   if (ms < 1000) return `${ms} ms`;
   if (ms < 60000) return `${(ms / 1000).toFixed(1)} s`;
   return `${Math.floor(ms / 60000)} min ${Math.floor(ms / 1000) % 60} s`;
+}
+
+/** An unknown price is never shown as nothing to pay. @param {Usage} usage */
+function cost({ nanodollars = 0, priced_calls = 0, model_calls }) {
+  if (!priced_calls) return "";
+  const dollars = nanodollars / 1e9;
+  const amount = `$${dollars && dollars < 0.001 ? dollars.toFixed(6) : dollars.toFixed(4)}`;
+  return priced_calls < model_calls ? `at least ${amount}` : amount;
 }
 
 /** @param {Usage} usage */

@@ -15,7 +15,10 @@ impl Trace {
         let data = data.replace('<', "\\u003c");
         let script = concat!(
             include_str!("format.js"),
+            include_str!("trace.js"),
+            include_str!("search.js"),
             include_str!("charts.js"),
+            include_str!("details.js"),
             include_str!("steps.js"),
             include_str!("page.js")
         );

@@ -1,124 +1,95 @@
 // The waterfall. Rows are made a block at a time as they near the screen, and details when opened.
 
 const BLOCK = 100;
-const MOST_MARKS = 500;
-const LONG_TEXT = 100000;
 
-/** @param {Step} step */
-const isProblem = (step) =>
-  !["done", "suspended"].includes(step.status) ||
-  ["length", "refusal"].includes(step.finish) || step.notes.some((note) => note.label === "retry");
-
-/** @param {Step} step @returns {[string, string][]} */
-const fields = (step) => [
-  [{ tool: "Arguments", model: "Prompt" }[step.kind] ?? "Input", step.input],
-  ...step.notes.map((note) => [`${note.label}, at ${duration(note.at_ms)}`, note.text]),
-  [step.kind === "tool" ? "Result" : "Output", step.output],
-  [`Error: ${step.error?.kind}`, step.error?.message ?? ""],
-].filter(([, text]) => text);
-
-/** @param {Step} step @param {RegExp} query */
-const matches = (step, query) =>
-  query.test(`${step.path} ${step.kind} ${step.name} ${step.status}`) || fields(step).some(([, text]) => query.test(text));
-
-/** @param {string} text @param {?RegExp} query @returns {(Node|string)[]} */
-function marked(text, query) {
-  const pieces = [];
-  let end = 0;
-  for (const match of query ? text.matchAll(new RegExp(query, "gi")) : []) {
-    pieces.push(text.slice(end, match.index), element("mark", "", match[0]));
-    end = match.index + match[0].length;
-    if (pieces.length >= 2 * MOST_MARKS) break;
-  }
-  return [...pieces, text.slice(end)];
-}
+/** The steps that are open, which stay so when the list is drawn again. @type {Set<Step>} */
+const opened = new Set();
+/** The step that the reader was last at. @type {Step|undefined} */
+let place;
 
 /** @param {Step} step @param {?RegExp} query */
 function preview(step, query) {
-  const found = query && fields(step).map(([, text]) => text).find((text) => query.test(text));
-  const start = found ? Math.max(0, found.search(query) - 20) : 0;
-  const text = found || step.error?.message || step.output || step.input;
-  return [start ? "…" : "", ...marked(text.slice(start, start + 200), query)];
-}
-
-/** @param {string} text @param {?RegExp} query */
-function passage(text, query) {
-  if (text.length <= LONG_TEXT) return element("pre", "", ...marked(indented(text), query));
-  const block = element("pre", "", ...marked(text.slice(0, LONG_TEXT), query), "\n");
-  block.append(button(`Show all ${number(text.length)} characters`, () => fill(block, marked(text, query))));
-  return block;
+  const found = query && textsOf(step).slice(0, -1).find((text) => query.test(text));
+  return excerpt(found || step.error?.message || step.output || step.input, found ? query : null);
 }
 
 /** @param {Step} step @param {?RegExp} query */
-function details(step, query) {
-  const facts = [
-    `Began at ${duration(step.start_ms)}`,
-    step.replayed ? "replayed from the journal"
-      : step.ran ? `took ${duration(step.duration_ms)}` : "did not run: it was refused, or a hook answered",
-    step.first_token_ms !== null && `first token after ${duration(step.first_token_ms)}`,
-    step.usage && tokens(step.usage),
-    step.finish && `ended with ${step.finish}`,
-  ];
-  const parts = fields(step).flatMap(([label, text]) => [element("h3", "", label), passage(text, query)]);
-  return fill(element("div", "body"), [element("p", "", facts.filter(Boolean).join(" · ")), ...parts]);
+function title(step, query) {
+  const [isMoment, status] = [step.kind === "moment", statusOf(step)];
+  const position = step.depth || trace.attempts.length < 2 ? step.path : `attempt ${step.attempt.number}`;
+  const node = element("span", "title",
+    element("span", "position", isMoment ? "◆" : position),
+    isMoment || !step.name ? "" : element("span", "kind", step.kind),
+    element("span", "name", ...marked(step.name.slice(0, 200) || step.kind, query)),
+    status === "done" ? "" : element("span", `badge ${status}`, status),
+    ...step.marks.map((mark) => element("span", "badge", mark)));
+  node.style.setProperty("--depth", String(Math.min(step.depth, 12)));
+  return node;
 }
 
-/** @param {Step} step @param {number} totalMs @param {?RegExp} query */
-function row(step, totalMs, query) {
-  const isMoment = step.kind === "moment";
-  const title = element("span", "title",
-    element("span", "position", isMoment ? "" : step.path),
-    element("span", "kind", isMoment ? "◆" : step.kind),
-    element("span", "name", ...marked(step.name.slice(0, 200), query)));
-  title.style.paddingLeft = `${Math.min(step.depth, 12) * 14}px`;
-  if (step.status !== "done") title.append(element("span", `badge ${step.status}`, step.status));
-  else if (isProblem(step)) title.append(element("span", "badge", { length: "cut off", refusal: "refused" }[step.finish] ?? "retried"));
-
-  const bar = element("span", `bar ${step.status}`);
-  bar.style.left = `${Math.min(100, (100 * step.start_ms) / totalMs)}%`;
-  bar.style.width = `${Math.min(100, (100 * step.duration_ms) / totalMs)}%`;
-  if (step.first_token_ms && step.duration_ms) {
-    bar.appendChild(element("i", "")).style.width = `${Math.min(100, (100 * step.first_token_ms) / step.duration_ms)}%`;
-  }
-  const { usage } = step;
-  const node = element("details", step.kind, element("summary", "row",
-    title,
-    element("span", "preview", ...preview(step, query)),
-    element("span", "number", usage ? `${number(usage.input)} · ${cacheHits(usage)} · ${number(usage.output)}` : ""),
-    element("span", "number", isMoment ? "" : step.replayed ? "replayed" : step.ran ? duration(step.duration_ms) : "not run"),
-    element("span", "track", bar)));
-  node.addEventListener("toggle", () => node.append(details(step, query)), { once: true });
+/** The pale part is a wait: for the first token, or for approval. @param {Step} step */
+function bar(step) {
+  const share = (/** @type {number} */ ms, /** @type {number} */ whole) => `${Math.min(100, (100 * ms) / (whole || 1))}%`;
+  const node = element("span", `bar ${statusOf(step)}`, element("i", ""));
+  node.style.left = share(step.attempt.offset_ms + step.start_ms, trace.duration_ms);
+  node.style.width = share(step.duration_ms, trace.duration_ms);
+  node.querySelector("i").style.width = step.ran ? share(step.first_token_ms ?? step.waited_ms, step.duration_ms) : "100%";
   return node;
+}
+
+/** @param {Step} step @param {?RegExp} query @param {(step: Step) => void} reveal */
+function row(step, query, reveal) {
+  const { usage } = step;
+  const summary = element("summary", "row",
+    title(step, query),
+    element("span", "preview", ...preview(step, query)),
+    element("span", "number tokens", usage ? `${number(usage.input)} · ${cacheHits(usage)} · ${number(usage.output)}` : ""),
+    element("span", "number time", step.kind === "moment" ? "" : timeOf(step)),
+    element("span", "track", bar(step)));
+  const className = `step ${step.kind}${step.replayed ? " replayed" : ""}`;
+  const node = foldable(className, summary, opened.has(step), () => details(step, query, reveal));
+  // Not on `toggle`, which comes later, and also for a row that was drawn open.
+  summary.addEventListener("click", () => (node.open ? opened.delete(step) : opened.add(step)));
+  node.addEventListener("focusin", () => (place = step));
+  node.addEventListener("pointerdown", () => (place = step));
+  return node;
+}
+
+/** Scrolls `node` to just below the search bar. @param {Element} node */
+function scrollToTop(node) {
+  scrollBy(0, node.getBoundingClientRect().top - byId("controls").offsetHeight - 4);
 }
 
 /** @type {?IntersectionObserver} */
 let watcher = null;
 
-/** Shows `steps`, and returns a function that opens one of them.
- * @param {Step[]} steps @param {number} totalMs @param {?RegExp} query @returns {(step: Step) => void} */
-function drawSteps(steps, totalMs, query) {
+/** Shows `steps`, and returns a function that gives the row of one of them, made anew if `isStale`.
+ * @param {Step[]} steps @param {?RegExp} query @param {(step: Step) => void} reveal
+ * @returns {(step: Step, isStale?: boolean) => Element} */
+function drawSteps(steps, query, reveal) {
   const blocks = Array.from({ length: Math.ceil(steps.length / BLOCK) }, () => element("div", ""));
-  const stepsOf = (index) => steps.slice(index * BLOCK, (index + 1) * BLOCK);
-  const build = (block) => {
-    if (!block.firstChild) fill(block, stepsOf(blocks.indexOf(block)).map((step) => row(step, totalMs, query)));
+  const stepsOf = (/** @type {number} */ index) => steps.slice(index * BLOCK, (index + 1) * BLOCK);
+  const build = (/** @type {number} */ index) => {
+    const block = blocks[index];
+    if (block && !block.firstChild) fill(block, stepsOf(index).map((step) => row(step, query, reveal)));
     return block;
   };
   watcher?.disconnect();
   watcher = new IntersectionObserver(
-    (entries) => entries.forEach((entry) => entry.isIntersecting && build(entry.target)),
+    (entries) => entries.forEach((entry) => entry.isIntersecting && build(blocks.findIndex((block) => block === entry.target))),
     { rootMargin: "1000px" });
   blocks.forEach((block, index) => {
     block.style.minHeight = `calc(${stepsOf(index).length} * var(--row))`;
     watcher.observe(block);
   });
   fill(byId("steps"), blocks);
-  blocks.slice(0, 1).forEach(build);
-  return (step) => {
+  build(0);
+  return (step, isStale) => {
     const index = steps.indexOf(step);
-    const node = build(blocks[Math.floor(index / BLOCK)]).children[index % BLOCK];
-    node.open = true;
-    node.scrollIntoView();
-    node.firstChild.focus({ preventScroll: true });
+    // Open rows in the block before would push this one down if that were built later.
+    build(Math.floor(index / BLOCK) - 1);
+    const rows = build(Math.floor(index / BLOCK)).children;
+    if (isStale) rows[index % BLOCK].replaceWith(row(step, query, reveal));
+    return rows[index % BLOCK];
   };
 }
-

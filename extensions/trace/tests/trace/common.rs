@@ -73,9 +73,16 @@ pub fn echoing(text: &str) -> Agent {
     Agent::new(model).name("parrot").tools(tools![echo])
 }
 
+/// Calls `echo` on each of this many turns, with other words each time, and then answers.
+pub fn chatty(turns: usize) -> Agent {
+    let turn = |turn| say(&format!("{}turn-{turn}.", "word\n".repeat(40))).usage(100 + turn, 9);
+    let replies = (0..turns as u64).map(turn).chain(["ok".into()]);
+    Agent::new(ScriptedModel::new(replies)).tools(tools![echo]).max_turns(u32::MAX)
+}
+
 pub async fn traced<A: Definition>(run: Run<A>) -> Trace {
     let (recorder, id) = (Recorder::in_memory(), run.id());
-    let _ = run.on_event(recorder.listener()).await;
+    let _ = recorder.record(run).await;
     recorder.trace(id).unwrap()
 }
 

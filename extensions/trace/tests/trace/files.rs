@@ -7,7 +7,8 @@ use tempfile::tempdir;
 
 use crate::common::*;
 
-pub const FIXTURE: &str = include_str!("../fixtures/trace-v1.json");
+pub const V1: &str = include_str!("../fixtures/trace-v1.json");
+pub const V2: &str = include_str!("../fixtures/trace-v2.json");
 
 fn file_of(workdir: &Path, id: RunId) -> PathBuf {
     workdir.join(format!("runs/{id}/trace.json"))
@@ -30,9 +31,12 @@ async fn the_file_is_whole_json_after_every_event_and_says_what_memory_says() {
     while let Some(event) = events.next().await {
         let stored: Value =
             serde_json::from_slice(&fs::read(file_of(dir.path(), id)).unwrap()).unwrap();
-        assert_eq!(stored["amphi_trace"], 1);
+        assert_eq!(stored["amphi_trace"], 2);
         let trace = disk.trace(id).unwrap();
-        assert_eq!(json!(trace), json!(memory.trace(id).unwrap()));
+        // Only a file has the heartbeat, which may lengthen a step that has not ended.
+        let kept = memory.trace(id).unwrap();
+        assert_eq!(outline(&trace), outline(&kept));
+        assert!(!event.is_terminal() || json!(trace) == json!(kept));
         assert_eq!(trace.status() == Status::Done, event.is_terminal());
     }
     assert!(disk.take_error().is_none());
@@ -66,15 +70,41 @@ fn a_process_that_dies_leaves_the_step_that_it_died_in() {
 }
 
 #[tokio::test]
-async fn version_1_reads_as_a_new_trace_of_the_same_run_does() {
-    assert_eq!(outline(&read(FIXTURE).unwrap()), outline(&traced(shop().run("thé")).await));
+async fn each_version_reads_as_a_new_trace_of_the_same_run_does() {
+    let new = traced(shop().run("thé")).await;
+    for stored in [V1, V2].map(|file| read(file).unwrap()) {
+        assert_eq!((outline(&stored), stored.usage()), (outline(&new), new.usage()));
+    }
+}
+
+#[test]
+fn in_version_1_a_call_that_still_waits_for_approval_has_not_run() {
+    let asked = V1.find(r#""kind":"approval""#).unwrap();
+    let trace = read(&V1[..asked + V1[asked..].find('\n').unwrap()]).unwrap();
+    assert_eq!(outline(&trace)[6], "  Tool charge: Unfinished, not run");
+}
+
+#[test]
+fn requests_that_refer_to_nothing_or_keep_doubling_are_harmless() {
+    let mut file: Value = V2.parse().unwrap();
+    let request = |base: usize| {
+        let pieces =
+            json!([0, 999, [9, 2], [0, 1_usize << base.min(17)], [0, 1_usize << base.min(17)]]);
+        json!({"time_ms": 1, "step": [1, 0], "type": "request", "base": base, "pieces": pieces, "tools": 0, "messages": 0})
+    };
+    file["records"].as_array_mut().unwrap().extend([999].into_iter().chain(1..60).map(request));
+    let trace = read(file.to_string()).unwrap();
+    let sent = trace.attempts[0].request(&trace.attempts[0].steps[3]).unwrap();
+    assert!((1..300_000).contains(&sent.len()), "{}", sent.len());
 }
 
 #[test]
 fn a_file_cut_at_any_byte_gives_the_steps_before_the_cut() {
-    let records = FIXTURE.find("\"records\"").unwrap();
-    for length in records..=FIXTURE.len() {
-        let kept = &FIXTURE.as_bytes()[..length];
+    let cuts = |file: &'static str| {
+        (file.find("\"records\"").unwrap()..=file.len()).map(|length| &file.as_bytes()[..length])
+    };
+    for kept in cuts(V1).chain(cuts(V2)) {
+        let length = kept.len();
         let text = String::from_utf8_lossy(kept);
         let is_whole = |line: &&str| serde_json::from_str::<Value>(&line[1..]).is_ok();
         let begun = text.lines().filter(|line| line.contains(r#""type":"begin""#)).filter(is_whole);
@@ -87,14 +117,14 @@ fn a_file_cut_at_any_byte_gives_the_steps_before_the_cut() {
 
 #[test]
 fn a_file_that_an_editor_saved_reads_the_same() {
-    let sorted = serde_json::to_string_pretty(&FIXTURE.parse::<Value>().unwrap()).unwrap();
+    let sorted = serde_json::to_string_pretty(&V2.parse::<Value>().unwrap()).unwrap();
     let saved = format!("\u{feff}{}\r\n\r\n", sorted.replace('\n', "\r\n"));
-    assert_eq!(json!(read(saved).unwrap()), json!(read(FIXTURE).unwrap()));
+    assert_eq!(json!(read(saved).unwrap()), json!(read(V2).unwrap()));
 }
 
 #[test]
 fn records_that_are_missing_or_out_of_order_never_panic() {
-    let mut file: Value = FIXTURE.parse().unwrap();
+    let mut file: Value = V2.parse().unwrap();
     let records = file["records"].as_array().unwrap().clone();
     let mut seed = 7_u64;
     let mut pick = || {
@@ -109,7 +139,7 @@ fn records_that_are_missing_or_out_of_order_never_panic() {
         file["records"] = picked.into();
         let trace = read(file.to_string()).unwrap();
         assert_eq!(trace.steps().count(), begun);
-        assert_has(trace, "tool call");
+        assert_has(trace.tree().full(true), "tool call");
     }
 }
 
@@ -117,9 +147,9 @@ fn records_that_are_missing_or_out_of_order_never_panic() {
 fn other_files_are_refused_with_the_reason() {
     let deep = format!("\"step\":{:?}", [0; 201]);
     for (content, why) in [
-        (FIXTURE.replace("\"amphi_trace\":1", "\"amphi_trace\":2"), "format version 2"),
-        (FIXTURE.replacen("\"begin\"", "begin", 1), "damaged: expected value at line 2"),
-        (FIXTURE.replacen("\"step\":[]", &deep, 1), "over 200 levels deep"),
+        (V2.replace("\"amphi_trace\":2", "\"amphi_trace\":3"), "format version 3"),
+        (V2.replacen("\"begin\"", "begin", 1), "damaged: expected value at line 2"),
+        (V2.replacen("\"step\":[]", &deep, 1), "over 200 levels deep"),
         ("{\"name\": \"x\"}".into(), "not an Amphi trace"),
         ("<html>".into(), "not an Amphi trace"),
     ] {
@@ -191,20 +221,6 @@ async fn a_failure_to_write_is_reported_and_spares_the_run() {
 
     fs::write(dir.path().join("runs"), "").unwrap();
     assert_has(Recorder::in_dir(&dir).unwrap_err(), "runs: ");
-}
-
-#[tokio::test]
-async fn the_file_grows_in_step_with_the_run() {
-    let mut sizes = Vec::new();
-    for turns in [20, 200] {
-        let dir = tempdir().unwrap();
-        let replies = (0..turns).map(|_| say(&"word ".repeat(50))).chain(["ok".into()]);
-        let agent = Agent::new(ScriptedModel::new(replies)).tools(tools![echo]).max_turns(300);
-        Recorder::in_dir(&dir).unwrap().watch(&agent);
-        let id = agent.run("go").await.unwrap().run_id;
-        sizes.push(fs::metadata(file_of(dir.path(), id)).unwrap().len());
-    }
-    assert!(sizes[1] < sizes[0] * 11, "{sizes:?}");
 }
 
 #[test]

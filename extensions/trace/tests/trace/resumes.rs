@@ -34,14 +34,14 @@ async fn each_attempt_is_kept_and_replayed_tokens_count_once() {
             "  Model scripted: Done",
             "  Tool echo: Failed, not run",
             "  Model scripted: Done",
-            "  Tool charge: Suspended",
+            "  Tool charge: Suspended, not run",
             "    Approval charge: Suspended",
             "Agent cashier: Done",
-            "  Model : Done, not run",
+            "  Model scripted: Done, not run",
             "  Tool echo: Failed, not run",
-            "  Model : Done, not run",
+            "  Model scripted: Done, not run",
             "  Tool charge: Done",
-            "    Approval : Done, not run",
+            "    Approval charge: Done, not run",
             "  Model scripted: Done",
         ]
     );
@@ -50,7 +50,7 @@ async fn each_attempt_is_kept_and_replayed_tokens_count_once() {
     assert_eq!(replayed, ["0", "1", "2", "3.0"]);
     assert_eq!((trace.usage().input, outcome.usage.input), (111, 111));
     assert_has(&trace, "attempt 2 of 2");
-    assert_has(&trace, "0 model  replayed");
+    assert_has(&trace, "0 model scripted  replayed");
 }
 
 #[tokio::test]

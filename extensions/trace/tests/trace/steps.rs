@@ -70,11 +70,12 @@ async fn nested_agents_are_inside_their_calls_and_the_usage_is_the_runs() {
 }
 
 #[tokio::test]
-async fn a_model_call_has_what_is_new_in_its_prompt() {
-    let trace = traced(echoing("hi").system("Be brief.").run("Say hi.")).await;
-    let [_, first, _, second] = &trace.attempts[0].steps[..] else { panic!("{trace}") };
-    assert_eq!((&*first.input, &*first.notes[0].text), ("Say hi.", "Be brief."));
-    assert_eq!((&*second.input, second.notes.len()), ("", 0));
+async fn each_move_of_the_machine_leads_to_its_step() {
+    let trace = traced(shop().run("tea")).await;
+    let steps = &trace.attempts[0].steps;
+    let led_to: Vec<_> =
+        steps[0].transitions.iter().map(|moved| &*steps[moved.step].path).collect();
+    assert_eq!(led_to, ["1", "2", "2", "3", "3.0", "3", ""]);
 }
 
 #[tokio::test]
@@ -223,6 +224,6 @@ async fn after_a_fallback_the_model_that_answered_is_named() {
         [&outline(&first)[1], &outline(&second)[1]],
         ["  Model down: Done", "  Model scripted: Done"]
     );
-    let notes = |trace| json!(trace).to_string().matches("answered by").count();
+    let notes = |trace| Trace::to_string(trace).matches("answered by scripted").count();
     assert_eq!((notes(&first), notes(&second)), (1, 0));
 }

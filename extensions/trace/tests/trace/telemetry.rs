@@ -106,6 +106,7 @@ async fn a_models_name_gives_the_provider() {
         ("chat gemma3:4b", json!("gcp.gemini"))
     );
     assert_eq!(get(chat, "gen_ai.usage.cache_read.input_tokens"), 7);
+    assert_eq!(get(chat, "gen_ai.response.model"), "gemma3:4b");
 }
 
 fn secretive() -> Run {
@@ -136,12 +137,32 @@ async fn nothing_that_was_said_leaves_unless_asked() {
 }
 
 #[tokio::test]
-async fn a_tool_can_put_its_own_spans_inside_its_call() {
+async fn a_tools_own_spans_are_inside_its_call() {
+    /// Query.
+    #[tool(read_only)]
+    async fn query(table: String) {
+        tokio::task::yield_now().await;
+        drop(tracing::info_span!("select", otel.name = table));
+    }
+    /// Count, on a thread of its own.
+    #[tool]
+    fn count() {
+        drop(tracing::info_span!("sum"));
+    }
+    let calls = Reply::call("query", json!({"table": "a"})).and_call("count", json!({}));
+    let agent = Agent::new(ScriptedModel::new([calls, "ok".into()])).tools(tools![query, count]);
+    let family = family(&spans(agent.run("go"), &Telemetry::new()).await).join("\n");
+    assert_has(&family, "a < execute_tool query");
+    assert_has(&family, "sum < execute_tool count");
+}
+
+#[tokio::test]
+async fn a_tool_can_put_the_spans_of_a_task_inside_its_call() {
     /// Query.
     #[tool]
     async fn query(cx: &ToolContext) {
         let call = cx.data::<Telemetry>().unwrap().span_of(cx);
-        async { drop(tracing::info_span!("select")) }.instrument(call).await
+        tokio::spawn(async { drop(tracing::info_span!("select")) }.instrument(call)).await.unwrap()
     }
     let (model, telemetry) =
         (ScriptedModel::new([Reply::call("query", json!({})), "ok".into()]), Telemetry::new());

@@ -1,13 +1,16 @@
 //! The tree and the page.
 
 use crate::common::*;
-use crate::files::{FIXTURE, read};
+use crate::files::{V1, V2, read};
 
-const MARKUP: &str = "</script><!--<script><img src=x onerror=\"document.body.remove()\"> {data}";
+pub const MARKUP: &str =
+    "</script><!--<script><img src=x onerror=\"document.body.remove()\"> {data}";
 
 #[test]
 fn the_tree_shows_the_whole_run() {
-    assert_eq!(read(FIXTURE).unwrap().to_string(), include_str!("../fixtures/trace-v1.txt"));
+    assert_eq!(read(V1).unwrap().to_string(), include_str!("../fixtures/trace-v1.txt"));
+    let full = read(V2).unwrap().tree().full(true).to_string();
+    assert_eq!(full, include_str!("../fixtures/trace-v2.txt"));
 }
 
 #[tokio::test]
@@ -42,41 +45,4 @@ async fn the_page_holds_content_only_as_data() {
     let data = page.split_once("type=\"application/json\">").unwrap().1.split('<').next().unwrap();
     assert_eq!(data.parse::<Value>().unwrap(), json!(trace));
     assert_eq!(page.matches("onerror").count(), data.matches("onerror").count());
-}
-
-#[tokio::test]
-#[ignore = "needs Chromium"]
-async fn chromium_shows_markup_as_text() {
-    let (dir, recorder, agent) =
-        (tempfile::tempdir().unwrap(), Recorder::in_memory(), echoing(MARKUP));
-    recorder.watch(&agent);
-    let page = dir.path().join("trace.html");
-    let id = agent.run(MARKUP).await.unwrap().run_id;
-    recorder.trace(id).unwrap().write_html(&page).unwrap();
-
-    let mut chromium = std::process::Command::new("chromium");
-    chromium.args([
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--dump-dom",
-    ]);
-    chromium.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]);
-    chromium.arg(format!("--user-data-dir={}", dir.path().join("profile").display()));
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::uid(&page.metadata().unwrap()) == 0 {
-        chromium.arg("--no-sandbox");
-    }
-    let dom = String::from_utf8(chromium.arg(&page).output().unwrap().stdout).unwrap();
-    let shown = dom.split("<script").next().unwrap();
-    assert_eq!(shown.matches("<details").count(), 4, "{shown}");
-    assert_eq!(shown.matches("class=\"edge taken\"").count(), 1);
-    assert_has(shown, "&lt;/script&gt;&lt;!--&lt;script&gt;&lt;img src=x");
-    assert_has(shown, "20 tokens in");
-    assert!(!shown.contains("<img"));
 }
