@@ -112,7 +112,8 @@ struct Notes(&'static str);
 
 impl Extension for Notes {
     async fn load_state(&self, cx: &RunContext) -> Result<()> {
-        Ok(Trail::of(cx).push(format!("{} begins", self.0)))
+        Trail::of(cx).push(format!("{} begins", self.0));
+        Ok(())
     }
 
     async fn before_tool(
@@ -124,7 +125,8 @@ impl Extension for Notes {
     }
 
     async fn on_run_end(&self, cx: &RunContext, _: State) -> Result<()> {
-        Ok(Trail::of(cx).push(format!("{} ends", self.0)))
+        Trail::of(cx).push(format!("{} ends", self.0));
+        Ok(())
     }
 }
 

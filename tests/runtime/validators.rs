@@ -103,7 +103,8 @@ impl Provider for Split {
 
 fn partials(events: &[Event]) -> Vec<Option<Value>> {
     let mut answer = PartialAnswer::default();
-    events.iter().filter_map(|event| answer.hear(event).then(|| answer.value().cloned())).collect()
+    let changed = |event| if answer.hear(event) { Some(answer.value().cloned()) } else { None };
+    events.iter().filter_map(changed).collect()
 }
 
 #[tokio::test]

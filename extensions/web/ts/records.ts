@@ -29,8 +29,22 @@ export type Part =
   | { text: string }
   | { reasoning: string }
   | { image: Image }
-  | { file: { media_type: string; source: { bytes: string } | { url: string }; name?: string; is_cited?: boolean } }
-  | { citation: { supports: string; url: string | null; title: string | null; cited_text: string | null } }
+  | {
+      file: {
+        media_type: string;
+        source: { bytes: string } | { url: string };
+        name?: string;
+        is_cited?: boolean;
+      };
+    }
+  | {
+      citation: {
+        supports: string;
+        url: string | null;
+        title: string | null;
+        cited_text: string | null;
+      };
+    }
   | { tool_call: ToolCall }
   | { tool_result: ToolResult }
   | { replay: { issuer: string; data: Json } };
