@@ -129,6 +129,7 @@ export interface Events {
   reasoning_delta: { text: string };
   tool_call_delta: { index: number; name: string | null; arguments: string };
   retry: { attempt: number; delay_ms: number; error: ErrorRecord };
+  provider_tool_used: { kind: string; input: string };
   model_completed: { response: ModelResponse };
   answer_withdrawn: { reason: string };
   model_failed: { error: ErrorRecord };
@@ -142,6 +143,8 @@ export interface Events {
   human_answered: { result: Fallible<string> };
   signal_received: { name: string; result: Fallible<Json> };
   message_received: { message: Message };
+  message_blocked: { reason: string };
+  handed_off: { from: string; to: string };
   hook_completed: { extension: string; hook: string };
   hook_failed: { extension: string; hook: string; error: ErrorRecord };
   compaction_started: { estimated_tokens: number; compacted: number; kept: number };
