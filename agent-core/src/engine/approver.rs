@@ -133,8 +133,9 @@ impl Approver for Forwarder {
 
     async fn rule(&self, request: Arc<ApprovalRequest>) -> Ruling {
         let (reply, ruling) = oneshot::channel();
-        if let Some(open) = self.0.upgrade() {
-            lock(&open).insert(request.id.clone(), (request.clone(), reply));
+        match self.0.upgrade() {
+            Some(open) => drop(lock(&open).insert(request.id.clone(), (request.clone(), reply))),
+            None => drop(reply),
         }
         let _withdrawal = Withdrawal(&self.0, request);
         ruling

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use amphi_core::{Finish, Usage};
+use amphi_core::{Finish, State, Usage};
 
 use crate::record::{Change, Ending, Log, Record};
 use crate::request::Requests;
@@ -50,6 +50,9 @@ impl Log {
         let (mut usage, mut total) = (Usage::default(), None);
         for (path, (at_ms, change)) in paths.iter().zip(changes) {
             let owner = open.get(&path[..]).copied().or_else(|| around(path));
+            // Version 1 has a question before the wait that it causes.
+            let is_asking = begun.checked_sub(1).is_some_and(|last| rows[last].is_open_question());
+            let is_late = is_asking && matches!(change, Change::Transition { to: State::Waiting, .. });
             let row = owner.map(|owner| &mut rows[owner]);
             match (change, row) {
                 (Change::Begin { kind, name, input, ran }, _) => {
@@ -75,7 +78,7 @@ impl Log {
                     let number = requests.push(diff);
                     row.into_iter().for_each(|row| row.step.request = Some(number));
                 }
-                (change, Some(row)) => usage += row.amend(at_ms, change, begun),
+                (change, Some(row)) => usage += row.amend(at_ms, change, begun - usize::from(is_late)),
                 (_, None) => {}
             }
         }
@@ -110,8 +113,8 @@ impl<'a> Row<'a> {
         self
     }
 
-    /// Gives what the change adds to the run's usage. `begun` is the number of the next row.
-    fn amend(&mut self, at_ms: u64, change: Change, begun: usize) -> Usage {
+    /// Gives what the change adds to the run's usage. `next` is the row that a transition leads to.
+    fn amend(&mut self, at_ms: u64, change: Change, next: usize) -> Usage {
         let (since_start, step) = (at_ms.saturating_sub(self.step.start_ms), &mut self.step);
         match change {
             Change::Start => (step.ran, step.waited_ms) = (true, since_start),
@@ -122,7 +125,7 @@ impl<'a> Row<'a> {
                 return Usage::default();
             }
             Change::Transition { from, to } => {
-                step.transitions.push(Transition { at_ms, from, to, step: begun })
+                step.transitions.push(Transition { at_ms, from, to, step: next })
             }
             Change::Spent { usage } => {
                 *step.usage.get_or_insert_default() += usage;
@@ -143,6 +146,10 @@ impl<'a> Row<'a> {
         (step.answered_by, step.decided_by) = (ending.answered_by, ending.decided_by);
         usage.into_iter().for_each(|usage| *step.usage.get_or_insert_default() += usage);
         self.has_ended = true;
+    }
+
+    fn is_open_question(&self) -> bool {
+        !self.has_ended && matches!(self.step.kind, Kind::Approval | Kind::Human)
     }
 
     /// Whether this is the approval that the call `outer` still waits for before it may begin.

@@ -29,8 +29,22 @@ export type Part =
   | { text: string }
   | { reasoning: string }
   | { image: Image }
-  | { file: { media_type: string; source: { bytes: string } | { url: string }; name?: string; is_cited?: boolean } }
-  | { citation: { supports: string; url: string | null; title: string | null; cited_text: string | null } }
+  | {
+      file: {
+        media_type: string;
+        source: { bytes: string } | { url: string };
+        name?: string;
+        is_cited?: boolean;
+      };
+    }
+  | {
+      citation: {
+        supports: string;
+        url: string | null;
+        title: string | null;
+        cited_text: string | null;
+      };
+    }
   | { tool_call: ToolCall }
   | { tool_result: ToolResult }
   | { replay: { issuer: string; data: Json } };
@@ -115,9 +129,9 @@ export interface Events {
   reasoning_delta: { text: string };
   tool_call_delta: { index: number; name: string | null; arguments: string };
   retry: { attempt: number; delay_ms: number; error: ErrorRecord };
+  provider_tool_used: { kind: string; input: string };
   model_completed: { response: ModelResponse };
   answer_withdrawn: { reason: string };
-  provider_tool_used: { kind: string; input: string };
   tokens_spent: { usage: Usage };
   model_failed: { error: ErrorRecord };
   tool_started: { call: ToolCall };

@@ -146,8 +146,11 @@ for (const width of [1280, 390]) {
           items.map((item) => item.texts),
           expected,
         );
-        if (name === "resumed" && index === calls.length - 1) continue;
-        const before = index ? itemsOf(facts.requests[index - 1]!).length : 0;
+        // An attempt's first request has none before it, and the model's last words stand for one.
+        const isFirst = !index || (name === "resumed" && index === calls.length - 1);
+        const before = isFirst
+          ? expected.findLastIndex(([title]) => title === "assistant message") + 1
+          : itemsOf(facts.requests[index - 1]!).length;
         assert.deepEqual(
           items.map((item) => item.isNew),
           expected.map((_, position) => position >= before),
