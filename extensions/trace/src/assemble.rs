@@ -45,14 +45,15 @@ impl Log {
         let around =
             |path: &[u32]| (0..=path.len()).rev().find_map(|n| numbers.get(&path[..n]).copied());
 
-        let (mut rows, mut begun) = (vec![Row::default(); count], 0);
+        let (mut rows, mut begun) = (vec![Row::default(); count], 0_usize);
         let (mut open, mut requests) = (HashMap::new(), Requests::default());
         let (mut usage, mut total) = (Usage::default(), None);
         for (path, (at_ms, change)) in paths.iter().zip(changes) {
             let owner = open.get(&path[..]).copied().or_else(|| around(path));
             // Version 1 has a question before the wait that it causes.
             let is_asking = begun.checked_sub(1).is_some_and(|last| rows[last].is_open_question());
-            let is_late = is_asking && matches!(change, Change::Transition { to: State::Waiting, .. });
+            let is_late =
+                is_asking && matches!(change, Change::Transition { to: State::Waiting, .. });
             let row = owner.map(|owner| &mut rows[owner]);
             match (change, row) {
                 (Change::Begin { kind, name, input, ran }, _) => {
@@ -78,7 +79,9 @@ impl Log {
                     let number = requests.push(diff);
                     row.into_iter().for_each(|row| row.step.request = Some(number));
                 }
-                (change, Some(row)) => usage += row.amend(at_ms, change, begun - usize::from(is_late)),
+                (change, Some(row)) => {
+                    usage += row.amend(at_ms, change, begun - usize::from(is_late))
+                }
                 (_, None) => {}
             }
         }

@@ -76,6 +76,7 @@ function filter() {
     (!problems.checked || isProblem(step)) && (!query || textsOf(step).some((text) => query.test(text))));
   fill(byId("count"), [`${number(shown.length)} of ${number(allSteps.length)} rows`]);
   byId("matches").hidden = !query;
+  byId("steps").classList.toggle("filtered", Boolean(query || problems.checked));
   rowOf = drawSteps(shown, query, reveal);
   return query;
 }
@@ -101,8 +102,9 @@ function goToMatch(step) {
   opened.add(step);
   const node = rowOf(step, true);
   const mark = node.querySelector("pre mark") ?? node.querySelector(".body mark");
-  const box = mark?.closest("pre");
-  box?.scrollBy(0, mark.getBoundingClientRect().top - box.getBoundingClientRect().top - 40);
+  for (const box of node.querySelectorAll("pre:has(mark)")) {
+    box.scrollBy(0, box.querySelector("mark").getBoundingClientRect().top - box.getBoundingClientRect().top - 40);
+  }
   scrollToTop(node);
   if (mark && mark.getBoundingClientRect().top > innerHeight - 80) scrollBy(0, mark.getBoundingClientRect().top - innerHeight / 2);
 }

@@ -4,8 +4,8 @@ const MOST_MARKS = 500;
 /** A longer pattern is more than some browsers compile. */
 const LONGEST_QUERY = 1000;
 
-/** White space is optional around JSON's punctuation, since details show JSON indented, and any
- * run of it matches any other, since a search box drops line ends.
+/** White space is optional between words and around JSON's punctuation, since details show JSON
+ * indented and a search box drops line ends.
  * @param {string} typed @returns {?RegExp} */
 function queryOf(typed) {
   const words = typed.slice(0, LONGEST_QUERY).match(/[{}[\],:]|[^\s{}[\],:]+/g);

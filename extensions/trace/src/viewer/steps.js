@@ -10,7 +10,7 @@ let place;
 /** @param {Step} step @param {?RegExp} query */
 function preview(step, query) {
   const found = query && textsOf(step).slice(0, -1).find((text) => query.test(text));
-  return excerpt(found || step.error?.message || step.output || step.input, found ? query : null);
+  return excerpt(found || step.error?.message || step.output || step.input || step.notes.at(-1)?.text || "", found ? query : null);
 }
 
 /** @param {Step} step @param {?RegExp} query */
