@@ -37,7 +37,10 @@ pub fn show(run: &RunInfo, mut steps: Entries, as_json: bool) -> String {
     if as_json {
         let step = |(path, entry): (_, &Entry)| {
             let (kind, name) = (entry.signature.kind, &entry.signature.name);
-            json!({ "step": path, "kind": kind, "name": name, "stage": stage(entry), "decided_by": decider(entry) })
+            let mut step =
+                json!({ "step": path, "kind": kind, "name": name, "stage": stage(entry) });
+            decider(entry).into_iter().for_each(|by| step["decided_by"] = json!(by));
+            step
         };
         let mut shown = json!(run);
         shown["steps"] = steps.iter().map(step).collect();

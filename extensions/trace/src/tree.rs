@@ -195,12 +195,18 @@ impl<'a> Tree<'a> {
         step: &Step,
     ) -> fmt::Result {
         step.request.map_or(Ok(()), |number| self.request(f, rails, attempt, number))?;
-        let mut field = |label, color, text| self.field(f, rails, (label, color), text);
+        let mut field = |label: &str, color, text: &str| self.field(f, rails, (label, color), text);
         if !(self.full && step.request.is_some()) {
             field("in", DIM, &step.input)?;
         }
         for note in step.notes.iter().filter(|note| self.full || label::explains(&note.label)) {
-            field(&note.label, YELLOW, &note.text)?;
+            // What was cut begins as the whole does, and says at its end that it was cut.
+            let end = note
+                .text
+                .rsplit_once('\n')
+                .filter(|_| !self.full && note.label == label::MODEL_GOT);
+            let end = end.map(|(_, last_line)| format!("… {last_line}"));
+            field(&note.label, YELLOW, end.as_ref().unwrap_or(&note.text))?;
         }
         field("out", DIM, &step.output)?;
         field("error", RED, step.error.as_ref().map_or("", |error| error.message()))?;

@@ -81,6 +81,7 @@ async fn a_result_that_was_cut_shows_what_the_model_got() {
     let [_, _, cut, whole, failed, _] = &trace.attempts[0].steps[..] else { panic!("{trace}") };
     let request = model.requests().remove(1);
     let got = request.messages[2].tool_results().next().unwrap().text();
+    assert_has(&trace, "the model got: … [cut: only the first 1000 of 5000 bytes");
     assert_eq!((&cut.output, notes(cut, "the model got")), (&long, vec![&*got]));
     assert_eq!(
         [&cut.marks[..], &whole.marks, &failed.marks],
