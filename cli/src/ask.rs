@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use amphi::{
-    Delta, Effort, Error, ErrorKind, Finish, Message, Request, Response, Result, ToolCall, Usage,
+    Citation, Delta, Effort, Error, ErrorKind, Finish, IntoTools, Message, Part, ProviderTool,
+    Request, Response, Result, Role, ToolCall, Usage,
 };
 use serde_json::{Value, json};
 
 use crate::attachment;
 use crate::model::ModelOptions;
 use crate::terminal;
-use amphi::{Citation, IntoTools, Part, ProviderTool, Role};
 
 /// Ask a model one question, to check a provider's set-up
 #[derive(clap::Args)]
@@ -83,10 +83,12 @@ impl Ask {
         };
         let model = model.build()?;
         let mut response = model.stream(&request, &mut watch).await?;
-        for _ in 0..Response::MOST_PAUSES {
+        for pauses in 1..=Response::MOST_PAUSES {
             if response.finish == Finish::Paused {
                 let rest = model.stream(&response.resume(&request), &mut watch).await?;
                 response = response.followed_by(rest);
+                // The cost is known only if that of every call is.
+                response.usage.model_calls = u64::from(pauses) + 1;
             }
         }
         Ok(response)
@@ -134,7 +136,8 @@ impl Ask {
             Some((input, output)) => format!("{input} tokens in, {output} out"),
             None => "no count of tokens".into(),
         };
-        terminal::note(&format!("[{counts}{ending}]\n"));
+        let cost = usage.cost().map(|dollars| format!(", ${dollars:.6}")).unwrap_or_default();
+        terminal::note(&format!("[{counts}{cost}{ending}]\n"));
         if finish == Finish::Stop && message.text().trim().is_empty() {
             return Err(Error::new(ErrorKind::InvalidReply, "the model's reply was empty"));
         }
@@ -161,5 +164,6 @@ fn report(response: &Response) -> Value {
         "tool_calls": message.tool_calls().map(call).collect::<Vec<_>>(),
         "finish": finish,
         "usage": tokens(usage).map(|(input, output)| json!({"input": input, "output": output})),
+        "cost": usage.cost(),
     })
 }

@@ -87,11 +87,19 @@ impl Provider for Fallback {
             (self.order(), std::mem::replace(&mut deltas.has_fallback, true));
         let result = self.ask(first, request, deltas).await;
         deltas.has_fallback = outer;
-        match result {
-            Err(error) if rest_after(&error).is_some() && !deltas.started() => {
-                let error = error.with_context(self.models[first].name());
-                deltas.send(Delta::Retry { attempt: 1, delay: Duration::ZERO, error: &error });
-                self.ask(second, request, deltas).await
+        // A stand-in that cannot take the request, for a file in it say, does not make it a bad one.
+        let is_unfit = |which, error: &Error| which == 1 && error.kind() == ErrorKind::Config;
+        let moves_on = |error: &Error| rest_after(error).is_some() || is_unfit(first, error);
+        let error = match result {
+            Err(error) if moves_on(&error) && !deltas.started() => {
+                error.with_context(self.models[first].name())
+            }
+            result => return result,
+        };
+        deltas.send(Delta::Retry { attempt: 1, delay: Duration::ZERO, error: &error });
+        match self.ask(second, request, deltas).await {
+            Err(unfit) if is_unfit(second, &unfit) => {
+                Err(error.with_context(format_args!("no model can stand in ({unfit})")))
             }
             result => result,
         }

@@ -49,8 +49,19 @@ fn json_reports_the_whole_reply() {
         "tool_calls": [{"id": null, "name": "f", "arguments": {"x": 1}}, {"id": null, "name": "f", "arguments": null}],
         "finish": "length",
         "usage": {"input": 3, "output": 4},
+        "cost": null,
     });
     assert_eq!(parsed(&ask(200, reply(), &["--json"])), expected);
+}
+
+#[test]
+fn a_model_with_a_list_price_shows_its_cost() {
+    let url = crate::server::serve(|_| (200, reply()));
+    let asking = ["ask", "--model", "openai-chat:gpt-4o", "--base-url", &url, "Hi", "--json"];
+    // $2.50 for a million tokens in, and $10 for a million out.
+    assert_eq!(parsed(&amphi(&asking))["cost"], 0.0000475);
+    let notes = String::from_utf8(amphi(&asking[..6]).stderr).unwrap();
+    assert!(notes.contains("4 out, $0.00004"), "{notes}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod decode;
 mod messages;
+mod open_calls;
 
 use amphi_core::provider::{ProviderTool, ProviderToolKind, WireKey};
 use amphi_core::{Effort, OutputFormat, Request, Result, ToolChoice};
@@ -10,7 +11,8 @@ use serde_json::{Value, json};
 use crate::decode::Decoder;
 use crate::encode::files::{Attachment, Kind, Takes};
 use crate::encode::path_segment;
-use crate::encode::{Adapter, Layout, Options, Plan, Turn, claude, schema};
+use crate::encode::{Adapter, Layout, Options, Plan, Turn, claude, documents, schema};
+use crate::error::misconfigured;
 use crate::json::write;
 
 pub(crate) struct Anthropic {
@@ -50,12 +52,22 @@ impl Adapter for Anthropic {
         claude::effort(&self.options, request, issuer)
     }
 
-    fn can_express(&self, format: &OutputFormat) -> Result<bool> {
+    fn mended(&self, request: &Request) -> Option<Request> {
+        let mended = documents::reconciled(request, false);
+        open_calls::without_abandoned(mended.as_ref().unwrap_or(request)).or(mended)
+    }
+
+    fn begins_promptly(&self, plan: &Plan<'_>) -> bool {
+        self.options.is_own || !plan.may_reason
+    }
+
+    fn can_express(&self, format: &OutputFormat, request: &Request) -> Result<bool> {
         let verdict =
             format.wire().get_or_encode(WireKey::new("anthropic can express it"), |out| {
                 write(out, &schema::anthropic_strict(format.schema()).is_some())
             });
-        Ok(*verdict? == *b"true")
+        // Citations are rejected beside it.
+        Ok(*verdict? == *b"true" && !documents::has_cited(request))
     }
 
     fn takes(&self, file: Attachment<'_>) -> Takes {
@@ -69,6 +81,10 @@ impl Adapter for Anthropic {
 
     fn provider_tools(&self, plan: &Plan<'_>) -> Result<Vec<Value>> {
         plan.check_limits(|tool| [tool.is_read_only(); 2])?;
+        let is_search = |tool: &&ProviderTool| tool.kind == ProviderToolKind::WebSearch;
+        if self.options.is_on_vertex && !plan.provider_tools.iter().all(is_search) {
+            return Err(misconfigured("of Claude's own tools, Vertex has only `web_search`"));
+        }
         let entry = |tool: &&ProviderTool| {
             let (name, mut entry) = (tool.kind.name(), json!({}));
             let version = match tool.kind {

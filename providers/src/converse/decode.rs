@@ -1,10 +1,12 @@
 //! The events of a Converse reply.
 
+use amphi_core::provider::ProviderToolKind;
 use amphi_core::{Deltas, Part, Result, Usage};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::decode::{Decoder, Reply, Slot, stream_error};
+use crate::decode::{Decoder, Reply, Slot, citation, stream_error};
 use crate::error::unreadable;
 use crate::json::{Raw, Str, parse, unquote};
 
@@ -50,6 +52,23 @@ struct Block<'a> {
     text: Option<Str<'a>>,
     tool_use: Option<Call<'a>>,
     reasoning_content: Option<Reasoning<'a>>,
+    citation: Raw<'a>,
+    /// Where a whole reply has a text and its citations.
+    citations_content: Option<Cited<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Cited<'a> {
+    #[serde(borrow, default)]
+    content: Vec<Piece<'a>>,
+    #[serde(default)]
+    citations: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Piece<'a> {
+    #[serde(borrow)]
+    text: Option<Str<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +77,8 @@ struct Call<'a> {
     #[serde(borrow)]
     tool_use_id: Option<Str<'a>>,
     name: Option<Str<'a>>,
+    #[serde(rename = "type")]
+    kind: Option<Str<'a>>,
     input: Raw<'a>,
 }
 
@@ -83,7 +104,10 @@ struct Tokens {
 
 #[derive(Default)]
 pub(super) struct Events {
-    calls: Vec<(Option<u64>, Slot)>,
+    /// Each block of text, with its citations.
+    texts: Vec<(Option<u64>, Slot, Vec<Value>)>,
+    /// A call that the provider runs itself has no slot.
+    calls: Vec<(Option<u64>, Option<Slot>)>,
     /// Each block of reasoning: its index, its text, and where it is kept once it is signed.
     thoughts: Vec<(Option<u64>, Slot, Slot)>,
 }
@@ -111,6 +135,24 @@ impl Decoder for Events {
         }
         reply.end_with(end.stop_reason.as_deref().unwrap_or_default(), None)
     }
+
+    fn end(&mut self, reply: &mut Reply, _: &mut Deltas<'_>) {
+        for (_, slot, sources) in self.texts.drain(..) {
+            let Some(Part::Text(text)) = reply.part(slot) else { continue };
+            let parts = sources.iter().map(|source| {
+                let quotes = source["sourceContent"].as_array().into_iter().flatten();
+                let quoted: String = quotes.filter_map(|it| it["text"].as_str()).collect();
+                let fields = json!({
+                    "url": source["location"]["web"]["url"],
+                    "title": source["title"],
+                    "cited_text": Some(quoted).filter(|it| !it.is_empty()),
+                });
+                citation(&fields, text)
+            });
+            let parts = parts.collect();
+            reply.insert_after(slot, parts);
+        }
+    }
 }
 
 impl Events {
@@ -121,22 +163,18 @@ impl Events {
         reply: &mut Reply,
         deltas: &mut Deltas<'_>,
     ) -> Result<()> {
-        if let Some(text) = &block.text {
-            reply.add_text(text, deltas);
+        let cited = block.citations_content.iter();
+        let pieces = cited.clone().flat_map(|it| &it.content).flat_map(|it| &it.text);
+        for text in block.text.iter().chain(pieces) {
+            let (slot, _) = self.text(index, reply);
+            reply.append(slot, text, deltas);
         }
-        if let Some(Call { tool_use_id, name, input }) = &block.tool_use {
-            if let Some(name) = name {
-                let id = tool_use_id.as_deref().unwrap_or_default();
-                self.calls.push((index, reply.add_call(id, name, "", deltas)));
-            }
-            let call = self.calls.iter().rfind(|(opened, _)| *opened == index);
-            let (_, slot) = call.ok_or_else(|| unreadable("a delta belongs to no block"))?;
-            match input.map(|raw| raw.get()) {
-                Some(quoted) if quoted.starts_with('"') => {
-                    reply.append(*slot, &unquote(quoted)?, deltas)
-                }
-                whole => reply.append(*slot, whole.unwrap_or_default(), deltas),
-            }
+        for source in block.citation.iter().chain(cited.flat_map(|it| &it.citations)) {
+            reply.count(source.get().len());
+            self.text(index, reply).1.push(parse(source.get())?);
+        }
+        if let Some(call) = &block.tool_use {
+            self.call(index, call, reply, deltas)?;
         }
         if let Some(reasoning) = &block.reasoning_content {
             self.think(
@@ -145,6 +183,47 @@ impl Events {
                 reply,
                 deltas,
             );
+        }
+        Ok(())
+    }
+
+    fn text(&mut self, index: Option<u64>, reply: &mut Reply) -> (Slot, &mut Vec<Value>) {
+        let open = self.texts.pop_if(|(opened, ..)| *opened == index);
+        let open =
+            open.unwrap_or_else(|| (index, reply.open(Part::Text(String::new())), Vec::new()));
+        let (_, slot, sources) = self.texts.push_mut(open);
+        (*slot, sources)
+    }
+
+    fn call(
+        &mut self,
+        index: Option<u64>,
+        Call { tool_use_id, name, kind, input }: &Call<'_>,
+        reply: &mut Reply,
+        deltas: &mut Deltas<'_>,
+    ) -> Result<()> {
+        if let Some(name) = name {
+            let id = tool_use_id.as_deref().unwrap_or_default();
+            let is_ours = kind.as_deref() != Some("server_tool_use");
+            reply.count(name.len());
+            self.calls.push((index, is_ours.then(|| reply.add_call(id, name, "", deltas))));
+            match &**name {
+                _ if is_ours => {}
+                "nova_grounding" => reply.note_use(ProviderToolKind::WebSearch, "", deltas),
+                "nova_code_interpreter" => {
+                    reply.note_use(ProviderToolKind::CodeExecution, "", deltas)
+                }
+                _ => {}
+            }
+        }
+        let call = self.calls.iter().rfind(|(opened, _)| *opened == index);
+        let (_, slot) = call.ok_or_else(|| unreadable("a delta belongs to no block"))?;
+        match (*slot, input.map(RawValue::get)) {
+            (Some(slot), Some(quoted)) if quoted.starts_with('"') => {
+                reply.append(slot, &unquote(quoted)?, deltas)
+            }
+            (Some(slot), whole) => reply.append(slot, whole.unwrap_or_default(), deltas),
+            (None, _) => {}
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ pub(super) fn write_turn(turn: Turn<'_>, caches: bool, out: &mut Vec<u8>) -> Res
             let blocks = [json!({"text": turn.message.text()})].into_iter().chain(point);
             return write(out, &blocks.collect::<Value>());
         }
-        Role::User => (Role::User, said(turn.message.parts(), "")?),
+        Role::User => (Role::User, said(turn.message.parts(), turn)?),
         Role::Tool => (Role::User, results(turn)?),
         Role::Assistant => (Role::Assistant, assistant(turn)?),
     };
@@ -31,8 +31,8 @@ pub(super) fn write_turn(turn: Turn<'_>, caches: bool, out: &mut Vec<u8>) -> Res
 }
 
 /// A user's content, in which a document needs some text beside it.
-fn said(parts: &[Part], place: &str) -> Result<Vec<Value>> {
-    let mut blocks = content(parts, place)?;
+fn said(parts: &[Part], turn: Turn<'_>) -> Result<Vec<Value>> {
+    let mut blocks = content(parts, turn)?;
     let has = |kind| blocks.iter().any(|block| block.get(kind).is_some());
     if has("document") && !has("text") {
         blocks.insert(0, json!({"text": history::NOTHING}));
@@ -40,9 +40,11 @@ fn said(parts: &[Part], place: &str) -> Result<Vec<Value>> {
     Ok(blocks)
 }
 
-/// `place` tells these parts from others that hold the same file.
-fn content(parts: &[Part], place: &str) -> Result<Vec<Value>> {
-    let place = || (place, parts.iter().filter_map(Part::as_text).collect::<Vec<_>>());
+fn is_claude(turn: Turn<'_>) -> bool {
+    turn.issuer.ends_with("/anthropic")
+}
+
+fn content(parts: &[Part], turn: Turn<'_>) -> Result<Vec<Value>> {
     let blocks = history::content(parts, |piece| match piece {
         Piece::Text(text) => Ok(json!({"text": text})),
         Piece::Image(Source::Base64 { media_type, data }) => {
@@ -52,19 +54,27 @@ fn content(parts: &[Part], place: &str) -> Result<Vec<Value>> {
         Piece::Image(Source::Url(_)) => {
             Err(misconfigured("Bedrock does not fetch images: use `Image::bytes`, not a URL"))
         }
-        Piece::File(it) => {
-            let bytes = it.base64();
-            let (format, source) = (it.extension(), json!({"bytes": bytes}));
-            if it.kind == Kind::Audio {
-                return Ok(json!({"audio": {"format": format, "source": source}}));
-            }
-            let hash = stable_hash(format!("{:?} {bytes}", place()).as_bytes());
-            Ok(
-                json!({"document": {"name": document_name(it, hash), "format": format, "source": source}}),
-            )
+        Piece::File(it) if it.kind == Kind::Audio => {
+            Ok(json!({"audio": {"format": it.extension(), "source": {"bytes": it.base64()}}}))
         }
+        Piece::File(it) => Ok(document(it, it.file.is_cited && is_claude(turn))),
     });
     blocks?.into_iter().collect()
+}
+
+fn document(it: Attachment<'_>, is_cited: bool) -> Value {
+    // Text is taken as text only with citations, and as bytes only without.
+    let source = match it.kind {
+        Kind::Text if is_cited => json!({"text": it.text()}),
+        _ => json!({"bytes": it.base64()}),
+    };
+    let hash = stable_hash(format!("{:?} {source}", it.file.name).as_bytes());
+    let mut document =
+        json!({"name": document_name(it, hash), "format": it.extension(), "source": source});
+    if is_cited {
+        document["citations"] = json!({"enabled": true});
+    }
+    json!({"document": document})
 }
 
 /// A name has few characters to choose from, and no two documents may share one.
@@ -86,16 +96,16 @@ fn results(turn: Turn<'_>) -> Result<Vec<Value>> {
     for (nth, result) in turn.message.tool_results().enumerate() {
         let (id, mut held) = (call_id(turn, &result.call_id, nth), result.content.clone());
         held.retain(|part| !is_audio(part));
-        let mut block = json!({"content": content(&held, &id)?, "toolUseId": id});
+        let mut block = json!({"content": content(&held, turn)?, "toolUseId": id});
         // Only some models take a status, and the text says it too.
-        if result.is_error && turn.issuer.ends_with("/anthropic") {
+        if result.is_error && is_claude(turn) {
             block["status"] = "error".into();
         }
         blocks.push(json!({"toolResult": block}));
     }
     let following = history::after_results(turn.message, is_audio);
     if !following.is_empty() {
-        blocks.extend(said(&following, "")?);
+        blocks.extend(said(&following, turn)?);
     }
     Ok(blocks)
 }

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use crate::decode::Decoder;
 use crate::encode::files::{Attachment, Kind, Takes};
-use crate::encode::{Adapter, Layout, Options, Plan, Turn, claude, path_segment, schema};
+use crate::encode::{
+    Adapter, Layout, Options, Plan, Turn, claude, documents, path_segment, schema,
+};
 
 pub(crate) struct Converse {
     pub options: Options,
@@ -29,6 +31,10 @@ impl Adapter for Converse {
     fn layout(&self) -> Layout {
         let tools = [r#""toolConfig":{"tools":["#, "", "]"];
         Layout { tools, system: Some(r#""system":"#), ..Layout::USUAL }
+    }
+
+    fn mended(&self, request: &Request) -> Option<Request> {
+        documents::reconciled(request, true)
     }
 
     fn after_tools(&self, plan: &Plan<'_>) -> Option<String> {

@@ -41,6 +41,16 @@ pub(crate) trait Adapter: Send + Sync {
         Ok(None)
     }
 
+    /// The request to send instead, where its messages together would break a rule.
+    fn mended(&self, _: &Request) -> Option<Request> {
+        None
+    }
+
+    /// Whether a healthy server begins a stream within seconds, however long the model then takes.
+    fn begins_promptly(&self, plan: &Plan<'_>) -> bool {
+        !plan.may_reason && plan.provider_tools.is_empty()
+    }
+
     /// What follows the list of tools, where that stands in an object with the tool choice.
     fn after_tools(&self, _: &Plan<'_>) -> Option<String> {
         None
@@ -65,8 +75,8 @@ pub(crate) trait Adapter: Send + Sync {
         request.effort
     }
 
-    /// Whether the protocol's own output format can hold this one.
-    fn can_express(&self, _: &OutputFormat) -> Result<bool> {
+    /// Whether the protocol's own output format can hold this one, in this request.
+    fn can_express(&self, _: &OutputFormat, _: &Request) -> Result<bool> {
         Ok(true)
     }
 

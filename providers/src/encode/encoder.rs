@@ -16,6 +16,7 @@ use super::conversation;
 use super::history::{NOTHING, Turn};
 use super::options::{Options, Sampling};
 use super::outside::Outside;
+use super::pause::Resumption;
 use super::plan::{self, Plan, described};
 use super::schema::InOrder;
 use crate::decode::{Asked, Reader, Reply};
@@ -29,8 +30,8 @@ const MOST_TAILS: usize = 16;
 
 /// All that the settings of one model's requests vary with.
 type TailKey = (Option<Effort>, bool, ToolChoice, Option<Bytes>, Sampling, ToolUse);
-/// Whether there are functions, the provider's own tools, and the container.
-type ToolUse = (bool, Vec<ProviderToolKind>, Option<String>);
+/// Whether there are functions, the provider's own tools, the container and the continuation.
+type ToolUse = (bool, Vec<ProviderToolKind>, [Option<String>; 2]);
 
 pub(crate) struct Encoder {
     pub adapter: Box<dyn Adapter>,
@@ -117,13 +118,22 @@ impl Encoder {
 
     fn plan<'a>(&self, request: &'a Request) -> Result<Plan<'a>> {
         let format = request.output.as_ref();
-        let is_expressible = format.map_or(Ok(true), |format| self.adapter.can_express(format))?;
+        let is_expressible =
+            format.map_or(Ok(true), |format| self.adapter.can_express(format, request))?;
         Plan::new(
             request,
             &self.options,
             self.adapter.effort(request, &self.issuer),
             is_expressible,
         )
+    }
+
+    /// Whether a server that stays silent on this request is down, and not at work.
+    pub fn begins_promptly(&self, request: &Request) -> bool {
+        let is_prompt = |plan| self.adapter.begins_promptly(&plan);
+        self.options.stream
+            && self.options.format.is_none()
+            && self.plan(request).is_ok_and(is_prompt)
     }
 
     /// The body, and what is needed to read its reply.
@@ -133,7 +143,17 @@ impl Encoder {
             body.push(serde_json::to_vec(&whole)?.into());
             return Ok((body, Asked::new(request, None, false)));
         }
-        let mut plan = self.plan(request)?;
+        let mended = self.adapter.mended(request);
+        let request = mended.as_ref().unwrap_or(request);
+        let (mut plan, mut messages) = (self.plan(request)?, &request.messages[..]);
+        match Resumption::of(request, &self.issuer) {
+            Resumption::Plain => {}
+            Resumption::ByToken(token) => {
+                plan.continuation = Some(token);
+                messages.split_off_last();
+            }
+            Resumption::InWords => drop(plan.reminder.get_or_insert(Message::user("Go on."))),
+        }
         if plan.runs(ProviderToolKind::CodeExecution) {
             let turns = request.messages.iter().map(|message| Turn {
                 message,
@@ -164,7 +184,7 @@ impl Encoder {
         if let (None, Some(system)) = (self.layout.system, system) {
             body.items(system);
         }
-        let messages = said_by_user.iter().chain(&request.messages).chain(&plan.reminder);
+        let messages = said_by_user.iter().chain(messages).chain(&plan.reminder);
         self.history(messages, request.messages.len(), &asked, &mut body)?;
         let last = plan.reminder.as_ref().or(request.messages.last());
         if let Some(block) = last.and_then(|last| self.adapter.last_block(last)) {
@@ -326,7 +346,11 @@ impl Encoder {
     fn tail(&self, plan: &Plan<'_>) -> Result<Bytes> {
         let format = plan.format.map(described).transpose()?;
         let kinds = plan.provider_tools.iter().map(|tool| tool.kind).collect();
-        let tools = (plan.has_tools, kinds, plan.container.map(Into::into));
+        let tools = (
+            plan.has_tools,
+            kinds,
+            [plan.container, plan.continuation].map(|it| it.map(Into::into)),
+        );
         let key =
             (plan.effort, plan.wants_reasoning, plan.choice.clone(), format, plan.sampling, tools);
         let mut tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);

@@ -20,6 +20,8 @@ pub(crate) struct Plan<'a> {
     pub effort: Option<Effort>,
     /// Whether reasoning is wanted, and not just more than the model can stop.
     pub wants_reasoning: bool,
+    /// Whether the model may think before it sends anything.
+    pub may_reason: bool,
     pub sampling: Sampling,
     /// Whether any tool is sent, the response tool included.
     pub has_tools: bool,
@@ -29,13 +31,15 @@ pub(crate) struct Plan<'a> {
     pub provider_tools: Vec<&'a ProviderTool>,
     /// The sandbox that its code last ran in, if it can be used again.
     pub container: Option<&'a str>,
+    /// The token by which a paused reply goes on.
+    pub continuation: Option<&'a str>,
     /// `Auto` is never sent.
     pub choice: ToolChoice,
     /// For the protocol's own field.
     pub format: Option<&'a OutputFormat>,
     pub(super) answer_tool: Option<(String, &'a OutputFormat)>,
     instruction: Option<&'a OutputFormat>,
-    /// Asks in words for a call that cannot be demanded.
+    /// Asks in words for what cannot be demanded, such as a call.
     pub(super) reminder: Option<Message>,
 }
 
@@ -105,11 +109,14 @@ impl<'a> Plan<'a> {
         Ok(Self {
             effort,
             wants_reasoning: effort.is_some() && wanted_effort > Some(Effort::Off) && is_reasoning,
+            may_reason: is_reasoning
+                || (effort.is_none() && options.is_own && !profile.efforts.is_empty()),
             sampling,
             has_tools,
             offers_tools,
             provider_tools,
             container: None,
+            continuation: None,
             choice: if has_tools && reminder.is_none() { choice } else { ToolChoice::Auto },
             format: output(is_native),
             answer_tool,

@@ -27,6 +27,7 @@ struct Candidate<'a> {
     content: Option<Content<'a>>,
     finish_reason: Option<Str<'a>>,
     finish_message: Option<Str<'a>>,
+    continuation_token: Option<Str<'a>>,
     grounding_metadata: Raw<'a>,
     url_context_metadata: Raw<'a>,
 }
@@ -109,6 +110,14 @@ impl Decoder for Chunks {
             }
         }
         let Some(reason) = candidate.finish_reason.as_deref() else { return Ok(()) };
+        if let Some(token) = candidate.continuation_token.as_deref()
+            && reason == "CONTINUATION"
+        {
+            reply.count(token.len());
+            reply.keep(json!({"continuation": token}));
+            reply.finish = Some(Finish::Paused);
+            return Ok(());
+        }
         let (explanation, before) = (candidate.finish_message.as_deref(), reply.finish);
         reply.end_with(reason, explanation)?;
         if reply.finish == Some(Finish::Refusal) && before != reply.finish {

@@ -91,6 +91,7 @@ impl Adapter for Gemini {
                 ToolChoice::Named(name) => json!({"mode": "ANY", "allowedFunctionNames": [name]}),
                 _ => Value::Null,
             }, "includeServerSideToolInvocations": is_mixed.then_some(true)},
+            "continuationToken": plan.continuation,
             "generationConfig": {
                 "temperature": plan.sampling.temperature,
                 "maxOutputTokens": plan.sampling.max_tokens,

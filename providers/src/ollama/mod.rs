@@ -19,6 +19,11 @@ impl Adapter for Ollama {
         format!("{}/api/chat", base.trim_end_matches("/api"))
     }
 
+    /// It may have to load the model first.
+    fn begins_promptly(&self, _: &Plan<'_>) -> bool {
+        false
+    }
+
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
         let function =
             json!({"name": name, "description": description, "parameters": schema::flat(schema)});

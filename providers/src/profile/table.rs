@@ -59,6 +59,8 @@ fn version(model: &str) -> Version {
 
 /// Whether the name is one of OpenAI's hosted models, wherever it is served.
 pub(crate) fn is_openai(model: &str) -> bool {
+    // Bedrock puts the vendor first, and may put a region before that.
+    let model = model.split_once("openai.").map_or(model, |(_, name)| name);
     let is_named = ["gpt-", "chatgpt-", "ft:"].iter().any(|start| model.starts_with(start));
     let is_o_series = model.strip_prefix('o').is_some_and(|n| n.starts_with(char::is_numeric));
     (is_named && !model.starts_with("gpt-oss")) || is_o_series

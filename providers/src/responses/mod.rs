@@ -31,6 +31,10 @@ impl Adapter for Responses {
         Layout { system, messages: r#""input":["#, ..Layout::USUAL }
     }
 
+    fn begins_promptly(&self, plan: &Plan<'_>) -> bool {
+        self.0.is_own || !plan.may_reason
+    }
+
     fn takes(&self, file: Attachment<'_>) -> Takes {
         match file.kind {
             Kind::Text if !self.0.is_own => Takes::AsText,

@@ -80,7 +80,11 @@ impl ModelBuilder {
         let client = backend::client(&url, self.connect_timeout, self.proxy)?;
         let or_minutes = |minutes| self.idle_timeout.unwrap_or(Duration::from_mins(minutes));
         let silence = or_minutes(if self.options.stream { 5 } else { 10 });
-        let timeouts = Timeouts { silence, keep_alives: or_minutes(10) };
+        let timeouts = Timeouts {
+            silence,
+            keep_alives: or_minutes(10),
+            are_defaults: self.idle_timeout.is_none(),
+        };
         let retries = self.retries;
         let http = Http {
             name,

@@ -191,7 +191,8 @@ impl ModelBuilder {
     }
 
     /// How long a reply may get no further. By default a provider may be silent for 5 minutes (10
-    /// without streaming), and send nothing but keep-alives for 10.
+    /// without streaming), and send nothing but keep-alives for 10. With a
+    /// [fallback](amphi_core::Model::or), a stream that should begin at once gets 20 s to do so.
     pub fn idle_timeout(self, limit: Duration) -> Self {
         Self { idle_timeout: Some(limit), ..self }
     }

@@ -14,7 +14,7 @@ use super::auth::{DynAuth, Outgoing};
 use super::backend::{self, Broken, Chunks, Client};
 use super::learning::Learned;
 use super::limiter::Limiter;
-use super::patience::{Patience, Timeouts};
+use super::patience::{Patience, Timeouts, silent};
 use super::recording::{Recorder, Tape};
 use super::retry::{Advice, Failure, Retries};
 use super::secrets::Secrets;
@@ -114,7 +114,11 @@ impl Http {
             }
             None => None,
         };
-        let outcome = self.exchange(encoder, (body, asked), deltas, tape).await;
+        let start = match deltas.has_fallback() && encoder.begins_promptly(request) {
+            true => self.timeouts.prompt_start(body.remaining()),
+            false => self.timeouts.silence,
+        };
+        let outcome = self.exchange(encoder, (body, asked), start, deltas, tape).await;
         match (&pass, &outcome) {
             (Some(pass), Ok(reply)) if reply.usage.total() > 0 => pass.used(reply.usage.total()),
             (Some(pass), Err(Failure { error, .. })) if error.kind() == ErrorKind::RateLimit => {
@@ -125,10 +129,12 @@ impl Http {
         outcome
     }
 
+    /// The reply must begin within `start`.
     async fn exchange(
         &self,
         encoder: &Encoder,
         (body, asked): (Body, Asked),
+        start: Duration,
         deltas: &mut Deltas<'_>,
         mut tape: Option<&mut Tape>,
     ) -> Result<Response, Failure> {
@@ -141,8 +147,7 @@ impl Http {
             };
             let headers = signed.as_ref().unwrap_or(&self.headers);
             let sending = backend::post(&self.client, &self.url, headers, body);
-            let response =
-                timeout(silence, pin!(sending)).await.ok_or_else(|| self.timeouts.silent())?;
+            let response = timeout(start, pin!(sending)).await.ok_or_else(|| silent(start))?;
             let response = response.map_err(|why| self.broken(why))?;
             let content_type =
                 response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
@@ -177,7 +182,7 @@ impl Http {
                     patience.hear(has_progressed, self.timeouts.keep_alives)?;
                 }
                 Some(Err(why)) if !reader.is_done() => return Err(self.broken(why).into()),
-                None if !reader.is_done() => return Err(self.timeouts.silent().into()),
+                None if !reader.is_done() => return Err(silent(silence).into()),
                 _ => break,
             }
             if reader.is_done() {

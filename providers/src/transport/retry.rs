@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use amphi_core::platform::unix_millis;
 use amphi_core::{Error, ErrorKind};
 use http::HeaderMap;
+use uuid::Uuid;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
@@ -68,7 +69,7 @@ impl Retries {
             return None;
         }
         // The jitter keeps runs that failed together from coming back together.
-        let jitter = |most: Duration| most.mul_f64(fastrand::f64());
+        let jitter = |most: Duration| most / 256 * u32::from(Uuid::new_v4().as_bytes()[0]);
         let Some(asked) = failure.error.retry_after() else {
             let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(attempt - 1));
             let half = backoff.min(LONGEST_BACKOFF).min(self.longest_delay) / 2;

@@ -1,9 +1,12 @@
 //! Azure, Bedrock and Vertex, with fixed credentials and a server on this machine.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use amphi_core::{Agent, ErrorKind, Request};
+use amphi_core::{
+    Agent, Citation, ErrorKind, File, Finish, Message, ProviderTool, Request, ToolSet,
+};
 use amphi_providers::cloud::Aws;
 use amphi_providers::model;
 use serde_json::{Value, json};
@@ -12,7 +15,7 @@ use crate::fixtures::{ARGUMENTS, TEXT};
 use crate::history::exchange;
 use crate::server::{Answer, JSON, KEY, Server};
 use crate::setup::in_environment;
-use crate::{question, sent, streamed, weather};
+use crate::{find, question, sent, streamed, weather};
 
 const CLAUDE: &str = "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0";
 const STREAM: &str = "application/vnd.amazon.eventstream";
@@ -189,12 +192,15 @@ async fn signatures_and_bodies_agree_with_botocore() {
     calling.set_tools(weather());
     let mut thinking = Request::new(question().messages);
     thinking.effort = Some(amphi_core::Effort::High);
+    let files = [File::text("Terms").cited(), File::bytes("application/pdf", "%PDF")];
+    let reading =
+        Request::new([files.into_iter().fold(Message::user("See"), |all, it| all.with(it))]);
     let arn = "bedrock:arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/a1";
     for spec in [CLAUDE, "bedrock:amazon.nova-lite-v1:0", arn] {
         for token in [None, Some("to/ken+=")] {
             let auth = Aws::fixed("bedrock", "eu-west-1", "ID", KEY, token);
             let model = model(spec).base_url(&server.url).auth(auth).build().unwrap();
-            for request in [&question(), &calling, &thinking] {
+            for request in [&question(), &calling, &thinking, &reading] {
                 model.complete(request).await.unwrap();
             }
         }
@@ -206,4 +212,61 @@ async fn signatures_and_bodies_agree_with_botocore() {
         Command::new("python3").args([script, KEY]).stdin(Stdio::piped()).spawn().unwrap();
     check.stdin.take().unwrap().write_all(requests.to_string().as_bytes()).unwrap();
     assert!(check.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn converse_gives_citations_and_keeps_its_own_calls_to_itself() {
+    let source = json!({"title": "Terms", "sourceContent": [{"text": "14 days."}]});
+    let own = json!({"toolUseId": "s", "name": "nova_grounding", "type": "server_tool_use"});
+    let cited = json!({"content": [{"text": "two weeks"}], "citations": [source]});
+    let content =
+        json!([{"toolUse": own}, {"text": "In "}, {"citationsContent": cited}, {"text": "."}]);
+    let whole = json!({"output": {"message": {"content": content}}, "stopReason": "end_turn"});
+    let deltas = [
+        (0, json!({"toolUse": own})),
+        (0, json!({"toolUse": {"input": "{}"}})),
+        (1, json!({"text": "In "})),
+        (2, json!({"citation": source})),
+        (2, json!({"text": "two "})),
+        (2, json!({"text": "weeks"})),
+        (3, json!({"text": "."})),
+    ]
+    .map(|(index, delta)| {
+        ("contentBlockDelta", json!({"contentBlockIndex": index, "delta": delta}))
+    });
+    let events = deltas.into_iter().chain([("messageStop", json!({"stopReason": "end_turn"}))]);
+    let stream: Vec<_> = events.flat_map(|(kind, it)| frame(":event-type", kind, it)).collect();
+    for answer in [Answer::new(200, JSON, whole.to_string()), Answer::new(200, STREAM, stream)] {
+        let server = Server::new([answer]).await;
+        let request = Request::new([Message::user("When?").with(File::text("14 days.").cited())]);
+        let reply = server.model(CLAUDE).build().unwrap().complete(&request).await.unwrap();
+        assert_eq!((&*reply.message.text(), reply.finish), ("In two weeks.", Finish::Stop));
+        let [title, cited_text] = ["Terms", "14 days."].map(|it| Some(it.into()));
+        let citation = Citation { supports: "two weeks".into(), url: None, title, cited_text };
+        assert!(reply.message.citations().eq([&citation]));
+        assert_eq!(reply.usage.web_searches, 1);
+        let document = &server.bodies()[0]["messages"][0]["content"][1]["document"];
+        assert_eq!(document["source"], json!({"text": "14 days."}));
+        assert_eq!(document["citations"]["enabled"], true);
+    }
+}
+
+#[tokio::test]
+async fn a_question_that_is_asked_again_on_converse_names_its_document_anew() {
+    let asking = Message::user("See").with(File::text("Terms").named("terms.txt"));
+    let request =
+        Request::new([asking.clone(), Message::assistant("Yes."), asking.clone(), asking]);
+    let body = sent(CLAUDE, &request).await;
+    let names: HashSet<_> = find(&body, "name").into_iter().collect();
+    assert_eq!(names.len(), 3, "{body}");
+}
+
+#[tokio::test]
+async fn what_a_clouds_model_lacks_is_not_sent() {
+    let body = sent("bedrock:anthropic.claude-3-haiku-20240307-v1:0", &question()).await;
+    assert!(find(&body, "cachePoint").is_empty());
+    let (server, mut request) = (Server::rejecting().await, question());
+    request.set_tools(ToolSet::new().with(ProviderTool::code_execution()));
+    let model = server.model("vertex:claude-opus-5").build().unwrap();
+    assert_eq!(model.complete(&request).await.unwrap_err().kind(), ErrorKind::Config);
 }

@@ -2,24 +2,24 @@
 
 use std::path::Path;
 
-use amphi_core::{Finish, Message, Part, ProviderTool, Request, Role, ToolResult, ToolSet};
+use amphi_core::{ErrorKind, Finish, Message};
+use amphi_providers::ModelBuilder;
 use serde_json::{Value, json};
 
+use crate::meaning::{compare, normal, request_of};
 use crate::recordings::{Case, check, read};
 use crate::server::Server;
-use crate::{find, question, streamed};
+use crate::{question, streamed};
 
 fn cases() -> Vec<Case> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/feature-recordings");
     let mut cases = Vec::new();
-    let bedrock = cfg!(feature = "bedrock").then_some("bedrock");
-    for protocol in
-        ["openai-chat", "openai-responses", "anthropic", "gemini"].into_iter().chain(bedrock)
-    {
+    for protocol in ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"] {
         for folder in std::fs::read_dir(root.join(protocol)).unwrap().map(|it| it.unwrap().path()) {
             let (meta, name) = (read(&folder.join("meta.json")), folder.display().to_string());
             let prefix = match (protocol, meta["vendor"].as_str().unwrap()) {
-                _ if name.contains("tool-search") || name.contains("deferred") => continue,
+                _ if name.contains("tool-search") => continue,
+                (_, cloud @ ("azure" | "vertex")) => cloud,
                 ("openai-responses", _) => "openai",
                 ("openai-chat", preset @ ("deepseek" | "mistral")) => preset,
                 _ => protocol,
@@ -35,6 +35,22 @@ fn cases() -> Vec<Case> {
     cases
 }
 
+/// The recorded path. On another host than the vendor's, a user gives its start in the base URL.
+fn path(exchange: &Value) -> &str {
+    exchange["url_path"].as_str().unwrap().trim_end_matches("?beta=true")
+}
+
+fn builder(case: &Case, server: &Server) -> ModelBuilder {
+    let path = path(&case.exchanges[0]);
+    let base = match (path.split_once("/chat/completions"), path.split_once("/publishers/")) {
+        _ if case.spec.starts_with("azure") && path.ends_with("/responses") => String::new(),
+        (Some((start, query)), _) if !case.spec.starts_with("mistral") => format!("{start}{query}"),
+        (_, Some((place, _))) => place.into(),
+        _ => path.strip_suffix("/responses").unwrap_or_default().into(),
+    };
+    server.model(&case.spec).base_url(format!("{}{base}", server.url)).max_retries(0)
+}
+
 #[tokio::test]
 #[ignore = "needs the recordings in ../shared"]
 async fn recordings_of_features_decode_at_any_split() {
@@ -43,13 +59,8 @@ async fn recordings_of_features_decode_at_any_split() {
         let name = &case.folder.display().to_string();
         for exchange in &case.exchanges {
             let (whole, expected) = (case.answer(exchange), &exchange["expected"]);
-            let answers = [whole.split(0, 2), whole.split(1, 7), whole.split(2, 300), whole];
-            let model = Server::new(answers.clone())
-                .await
-                .model(&case.spec)
-                .max_retries(0)
-                .build()
-                .unwrap();
+            let answers = [whole.split(0, 1), whole.split(1, 7), whole.split(2, 300), whole];
+            let model = builder(&case, &Server::new(answers.clone()).await).build().unwrap();
             for _ in answers {
                 let (outcome, [text, ..]) = streamed(&model, &question()).await;
                 if let Some(message) = expected["error"]["message"].as_str() {
@@ -89,108 +100,51 @@ async fn recordings_of_features_decode_at_any_split() {
         }
     }
     println!("{count} exchanges");
-    assert!(count >= 49);
-}
-
-/// The kinds of block in a request's history, and all that is opaque in them.
-fn blocks(body: &Value) -> Vec<String> {
-    fn walk(key: &str, value: &Value, found: &mut Vec<String>) {
-        const KINDS: [&str; 7] = [
-            "executableCode",
-            "codeExecutionResult",
-            "functionCall",
-            "functionResponse",
-            "toolUse",
-            "toolResult",
-            "reasoningContent",
-        ];
-        const OPAQUE: [&str; 5] =
-            ["signature", "thoughtSignature", "encrypted_content", "container_id", "tool_use_id"];
-        found.extend(KINDS.contains(&key).then(|| key.to_owned()));
-        match value {
-            // Clients differ in whether they send these back.
-            _ if [
-                "citations",
-                "annotations",
-                "caller",
-                "outputs",
-                "cache_control",
-                "cachePoint",
-            ]
-            .contains(&key) => {}
-            Value::Array(items) => items.iter().for_each(|item| walk("", item, found)),
-            Value::Object(fields) => fields.iter().for_each(|(key, field)| walk(key, field, found)),
-            Value::String(text) if OPAQUE.contains(&key) => {
-                found.push(text.replace('-', "+").replace('_', "/"))
-            }
-            Value::String(kind)
-                if key == "type"
-                    && !["message", "input_text", "output_text", "text"].contains(&&**kind) =>
-            {
-                found.push(kind.clone())
-            }
-            _ => {}
-        }
-    }
-    let mut found = Vec::new();
-    walk(
-        "",
-        ["messages", "input", "contents"].iter().find_map(|key| body.get(key)).unwrap(),
-        &mut found,
-    );
-    found
+    assert!(count >= 69);
 }
 
 #[tokio::test]
 #[ignore = "needs the recordings in ../shared"]
-async fn recordings_of_features_get_the_same_follow_up() {
-    let mut count = 0;
-    for case in cases().into_iter().filter(|case| case.exchanges.len() > 1) {
-        let (name, theirs) =
-            (case.folder.display().to_string(), read(&case.folder.join("2.request.json")));
-        let has_reply =
-            find(&theirs, "role").iter().any(|role| *role == "assistant" || *role == "model");
-        if name.contains("400-audio") || (!has_reply && find(&theirs, "call_id").is_empty()) {
-            continue;
-        }
-        let server = Server::new(case.exchanges.iter().map(|exchange| case.answer(exchange))).await;
-        let model = server.model(&case.spec).build().unwrap();
-        let mut asking = Message::user("Hi");
-        if name.contains("document-citations") {
-            asking = asking.with(amphi_core::File::text("Rust.").cited());
-        }
-        let mut request = Request::new([asking]);
-        if name.contains("code-execution") {
-            request.set_tools(ToolSet::new().with(ProviderTool::code_execution()));
-        }
-        let first = model.complete(&request).await.unwrap();
-        let results = first.message.tool_calls().map(|call| {
-            let pdf = amphi_core::File::bytes("application/pdf", "%PDF").into();
-            let content =
-                vec![if name.contains("in-tool-result") { pdf } else { Part::from("RESULT") }];
-            Part::ToolResult(ToolResult {
-                call_id: call.id.clone(),
-                name: call.name.clone(),
-                content,
-                is_error: false,
-            })
-        });
-        match first.finish {
-            Finish::Paused => request = first.resume(&request),
-            Finish::ToolCalls => {
-                request.messages.extend([first.message.clone(), Message::new(Role::Tool, results)])
+async fn recordings_of_features_get_the_same_requests() {
+    let (mut first, mut later, mut refused, mut differences) = (0, 0, 0, Vec::new());
+    // Deferred loading is the other half of tool search.
+    for case in cases().iter().filter(|case| !case.folder.ends_with("deferred-tool-without-search"))
+    {
+        let mut replies: Vec<Message> = Vec::new();
+        for exchange in &case.exchanges {
+            let file = case.folder.join(exchange["request"].as_str().unwrap());
+            let (name, recorded) = (file.display(), read(&file));
+            let (server, theirs) = (Server::new([case.answer(exchange)]).await, normal(&recorded));
+            let is_streamed = exchange["content_type"].as_str().unwrap().contains("stream")
+                || path(exchange).contains("stream");
+            let model = builder(case, &server).streaming(is_streamed).build().unwrap();
+            let request = request_of(&theirs, &replies);
+            let is_follow_up = request.messages.iter().any(|message| replies.contains(message));
+            match model.complete(&request).await {
+                Ok(response) if response.finish == Finish::Paused => {
+                    replies.extend(response.resume(&request).messages.pop())
+                }
+                Ok(response) => replies.push(response.message),
+                Err(error) => assert_eq!(exchange["status"], 400, "{name}: {error}"),
             }
-            _ => request.messages.extend([first.message.clone(), "More.".into()]),
+            let Some(mut ours) = server.bodies().pop().map(|body| normal(&body)) else {
+                // What the vendor refused is not sent at all.
+                assert_eq!(model.complete(&request).await.unwrap_err().kind(), ErrorKind::Config);
+                refused += 1;
+                continue;
+            };
+            // Claude on Bedrock is asked through Converse or Messages, and not through `invoke`.
+            if path(exchange).ends_with("/invoke") {
+                ours.as_object_mut().unwrap().remove("model");
+            } else {
+                let (head, path) = (&server.received()[0].head, path(exchange));
+                assert!(head.starts_with(&format!("POST {path} ")), "{name}: {path}: {head}");
+            }
+            compare(&format!("{name}: "), &ours, &theirs, &mut differences);
+            *if is_follow_up { &mut later } else { &mut first } += 1;
         }
-        model.complete(&request).await.unwrap();
-        let ours = &server.bodies()[1];
-        assert_eq!(blocks(ours), blocks(&theirs), "{name}");
-        assert_eq!(ours["container"], theirs["container"], "{name}");
-        if name.contains("document-citations") {
-            assert_eq!(ours["messages"][1], theirs["messages"][1]);
-        }
-        count += 1;
     }
-    println!("{count} follow-ups");
-    assert!(count >= 13);
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    println!("{first} first requests, {later} follow-ups, {refused} refused here");
+    assert!(first >= 46 && later >= 18);
 }

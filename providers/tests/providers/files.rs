@@ -168,3 +168,16 @@ async fn one_function_resolves_images_and_files() {
     );
     assert_eq!(content[2]["source"]["url"], "https://files.example/p");
 }
+
+#[tokio::test]
+async fn claude_cites_all_documents_or_none_and_never_beside_its_own_format() {
+    let schema = json!({"type": "object", "properties": {}, "additionalProperties": false});
+    for (file, cited) in [(pdf(), 0), (pdf().cited(), 2)] {
+        let [_, mut request] = requests(File::text("From a tool."));
+        request.messages.push(Message::user("And this").with(file));
+        request.output = amphi_core::OutputFormat::new("Answer", schema.clone()).ok();
+        let body = sent("anthropic:claude-opus-5", &request).await;
+        assert_eq!(find(&body, "citations"), vec![&json!({"enabled": true}); cited]);
+        assert_eq!(body["output_config"]["format"].is_null(), cited > 0);
+    }
+}

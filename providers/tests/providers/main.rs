@@ -4,10 +4,13 @@ mod accepted;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod clouds;
 mod faults;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod features;
 mod files;
 mod fixtures;
 mod history;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+mod meaning;
 mod own_wire;
 mod profiles;
 mod provider_tools;
@@ -24,6 +27,9 @@ mod sharing;
 mod slips;
 mod spread;
 mod streams;
+mod together;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+mod tokens;
 mod usage;
 
 use amphi_core::{Delta, Message, Model, Request, Response, Result, Tool, ToolSet};

@@ -80,7 +80,7 @@ async fn a_limit_is_kept_or_nothing_is_sent() {
     assert!(server.received().is_empty());
 }
 
-fn claude(content: Value, stop_reason: &str) -> Answer {
+pub fn claude(content: Value, stop_reason: &str) -> Answer {
     let usage = json!({"input_tokens": 10, "output_tokens": 1});
     Answer::new(
         200,
@@ -89,7 +89,7 @@ fn claude(content: Value, stop_reason: &str) -> Answer {
     )
 }
 
-fn search() -> Value {
+pub fn search() -> Value {
     json!({"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "tides"}})
 }
 
@@ -141,4 +141,28 @@ async fn a_turn_that_never_stops_pausing_fails_and_leaves_no_open_call() {
     assert_eq!((error.kind(), server.received().len()), (ErrorKind::Truncated, 11));
     let body = sent(CLAUDE, &Request::new(error.messages().to_vec())).await;
     assert!(!body.to_string().contains("server_tool_use"));
+}
+
+#[tokio::test]
+async fn gemini_goes_on_by_its_token() {
+    let reply = |text, reason, token: Option<&str>| {
+        let content = json!({"parts": [{"text": text}]});
+        let candidate =
+            json!({"content": content, "finishReason": reason, "continuationToken": token});
+        Answer::events([json!({"candidates": [candidate]})])
+    };
+    let server = Server::new([
+        reply("High ", "CONTINUATION", Some("T1")),
+        reply("at ", "CONTINUATION", Some("T2")),
+        reply("six.", "STOP", None),
+    ])
+    .await;
+    let agent = Agent::new(server.model("gemini:gemini-4-neon").build().unwrap());
+    let outcome = agent.run("Tides?").await.unwrap();
+    assert_eq!((&*outcome.output, outcome.messages.len()), ("High at six.", 2));
+    agent.run("And low?").history(outcome.messages).await.unwrap();
+    let bodies = server.bodies();
+    let tokens: Vec<_> = bodies.iter().map(|body| body["continuationToken"].as_str()).collect();
+    assert_eq!(tokens, [None, Some("T1"), Some("T2"), None]);
+    assert_eq!(bodies[2]["contents"], bodies[0]["contents"]);
 }

@@ -119,6 +119,13 @@ impl Server {
         self.received.lock().unwrap().clone()
     }
 
+    /// Waits until this many requests have come.
+    pub async fn until(&self, count: usize) {
+        while self.received().len() < count {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+    }
+
     pub fn bodies(&self) -> Vec<Value> {
         self.received().iter().map(|request| serde_json::from_str(&request.body).unwrap()).collect()
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use amphi_core::{Agent, ErrorKind, Price};
-use amphi_providers::Limiter;
+use amphi_core::{Agent, ErrorKind, File, Message, Price, Request};
+use amphi_providers::{Limiter, ModelBuilder};
 use tokio::task::JoinSet;
 
 use crate::fixtures::{TEXT, chat, saying};
@@ -57,6 +57,51 @@ async fn a_fallback_repeats_no_text_and_hides_no_bad_request() {
 }
 
 #[tokio::test]
+async fn a_silent_server_is_left_early_unless_its_model_may_be_thinking() {
+    let (short, long) = (Answer::nothing(End::Stall), Answer::events([""; 0]).then(End::Stall));
+    type Setting = fn(ModelBuilder) -> ModelBuilder;
+    let cases: [(&str, &Answer, Setting, u64); 10] = [
+        (CHAT, &short, |it| it, 20),
+        ("anthropic:claude-opus-5-5", &short, |it| it, 20),
+        ("openai:gpt-6.1-sol", &short, |it| it, 20),
+        ("openai:gpt-6.1-sol", &long, |it| it, 300),
+        ("openai-chat:o3", &short, |it| it, 300),
+        ("gemini:gemini-3-pro", &short, |it| it, 300),
+        ("ollama:llama3", &short, |it| it, 300),
+        (CHAT, &short, |it| it.profile("default_reasoning=yes"), 300),
+        (CHAT, &short, |it| it.streaming(false), 600),
+        (CHAT, &short, |it| it.idle_timeout(Duration::from_secs(90)), 90),
+    ];
+    for (spec, silence, setting, seconds) in cases {
+        let down = Server::new([silence.clone()]).await;
+        let first = setting(down.model(spec)).build().unwrap();
+        let model = first.or(amphi_core::testing::ScriptedModel::new([TEXT]));
+        let asking = tokio::spawn(async move { model.complete(&question()).await });
+        down.until(1).await;
+        // Any head must have been read before the clock is stopped.
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        tokio::time::pause();
+        let start = tokio::time::Instant::now();
+        assert_eq!(asking.await.unwrap().unwrap().message.text(), TEXT);
+        let waited = start.elapsed().as_secs();
+        tokio::time::resume();
+        assert!((seconds - 10..=seconds).contains(&waited), "{spec}: {waited}");
+    }
+}
+
+#[tokio::test]
+async fn a_stand_in_that_cannot_take_a_file_does_not_make_the_request_a_bad_one() {
+    let back = Server::new([Answer::new(503, JSON, "{}"), saying("chat", TEXT)]).await;
+    let other = Server::rejecting().await;
+    let first = back.model("openai-chat:gpt-4o").build().unwrap();
+    let model = first.or(other.model("ollama:m").build().unwrap());
+    let request = Request::new([Message::user("See").with(File::bytes("application/pdf", "%PDF"))]);
+    let error = model.complete(&request).await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Server && error.message().contains("takes no"), "{error}");
+    assert_eq!(model.complete(&request).await.unwrap().message.text(), TEXT);
+}
+
+#[tokio::test]
 async fn only_the_last_of_a_chain_retries() {
     let failure = Answer::new(503, JSON, "{}").header("retry-after", "0");
     let down = Server::new([failure.clone()]).await;
@@ -78,9 +123,7 @@ async fn two_hundred_runs_keep_to_ten_requests() {
     };
     let stalled = Server::new([Answer::nothing(End::Stall)]).await;
     let mut runs = start(&stalled);
-    while stalled.received().len() < 10 {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
+    stalled.until(10).await;
     tokio::time::sleep(Duration::from_millis(200)).await;
     assert_eq!(stalled.received().len(), 10);
     // Runs that are dropped give their places up.

@@ -1,38 +1,29 @@
 //! The clouds' own credentials. The prefixes `bedrock`, `vertex` and `azure` use them when they
 //! have no key; give one to [`ModelBuilder::auth`](crate::ModelBuilder::auth) to choose otherwise.
 
-use std::time::Duration;
+mod tokens;
 
 use amphi_core::{Error, ErrorKind, Result};
 use reqsign_command_execute_tokio::TokioCommandExecute;
 use reqsign_core::{Context, OsEnv, Signer, SigningCredential};
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use reqsign_file_read_tokio::TokioFileRead;
-use reqsign_http_send_reqwest::ReqwestHttpSend;
 
+use crate::error::misconfigured;
 use crate::transport::{Auth, Outgoing};
+use tokens::{Chain, TokenClient, failed};
 
 /// One that can sign, and reach nothing.
 fn offline() -> Context {
     Context::new().with_crypto(RustCryptoProvider)
 }
 
-/// One for a default chain, which reads variables and files, runs the cloud's command and asks its services.
-fn online() -> Result<Context> {
-    // Outside a cloud, its metadata address may never answer.
-    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(2)).build();
-    let client = client.map_err(|why| Error::other(why).with_kind(ErrorKind::Config))?;
+/// One that reads variables and files, runs the cloud's command and asks its services.
+fn online(token_endpoint: Option<&str>) -> Result<Context> {
     let context = offline().with_env(OsEnv).with_file_read(TokioFileRead);
     Ok(context
         .with_command_execute(TokioCommandExecute)
-        .with_http_send(ReqwestHttpSend::new(client)))
-}
-
-fn refused(cloud: &str, key_variable: &str, why: reqsign_core::Error) -> Error {
-    Error::new(
-        ErrorKind::Auth,
-        format!("{cloud} gave no credentials, and {key_variable} is not set: {why}"),
-    )
+        .with_http_send(TokenClient::new(token_endpoint)?))
 }
 
 /// The signer keeps its credentials until they are about to expire, and then gets new ones.
@@ -67,8 +58,9 @@ impl Aws {
     /// # Errors
     /// If no HTTP client can be set up.
     pub fn default_chain(service: &str, region: &str) -> Result<Self> {
-        let chain = reqsign_aws_v4::DefaultCredentialProvider::new();
-        Ok(Self(Signer::new(online()?, chain, Self::signer(service, region))))
+        let sources = reqsign_aws_v4::DefaultCredentialProvider::new();
+        let chain = Chain::new(sources, "AWS_BEARER_TOKEN_BEDROCK");
+        Ok(Self(Signer::new(online(None)?, chain, Self::signer(service, region))))
     }
 
     /// With these keys and no others.
@@ -98,7 +90,7 @@ impl Aws {
 #[cfg(feature = "bedrock")]
 impl Auth for Aws {
     async fn authorise(&self, request: &mut Outgoing<'_>) -> Result<()> {
-        let failed = |why| refused("AWS", "AWS_BEARER_TOKEN_BEDROCK", why);
+        let failed = |why| failed("AWS", why);
         let digest =
             reqsign_core::crypto::CryptoProvider::sha256(&RustCryptoProvider, &request.body());
         let digest: String =
@@ -121,20 +113,25 @@ impl Google {
     /// # Errors
     /// If no HTTP client can be set up.
     pub fn default_chain() -> Result<Self> {
-        Ok(Self(Signer::new(
-            online()?,
-            reqsign_google::DefaultCredentialProvider::new(),
-            Self::signer(),
-        )))
+        let chain = Chain::new(reqsign_google::DefaultCredentialProvider::new(), "GOOGLE_API_KEY");
+        Ok(Self(Signer::new(online(None)?, chain, Self::signer())))
     }
 
     /// With the content of one credentials file, such as a service account's, and no others.
     ///
     /// # Errors
-    /// If no HTTP client can be set up.
+    /// If it is no such file, or its `token_uri` is not https.
     pub fn from_json(credentials: &str) -> Result<Self> {
-        let credentials = reqsign_google::StaticCredentialProvider::new(credentials);
-        Ok(Self(Signer::new(online()?, credentials, Self::signer())))
+        let invalid = || misconfigured("this is not the content of a Google credentials file");
+        let file: serde_json::Value = serde_json::from_str(credentials).unwrap_or_default();
+        file["type"].as_str().ok_or_else(invalid)?;
+        let (endpoint, mut signer) = (file["token_uri"].as_str(), Self::signer());
+        let context = online(endpoint)?;
+        if let Some(endpoint) = endpoint {
+            signer = signer.with_token_uri(endpoint).map_err(|_| invalid())?;
+        }
+        let source = reqsign_google::StaticCredentialProvider::new(credentials);
+        Ok(Self(Signer::new(context, source, signer)))
     }
 
     fn signer() -> reqsign_google::RequestSigner {
@@ -146,7 +143,7 @@ impl Google {
 #[cfg(feature = "vertex")]
 impl Auth for Google {
     async fn authorise(&self, request: &mut Outgoing<'_>) -> Result<()> {
-        sign(&self.0, request).await.map_err(|why| refused("Google", "GOOGLE_API_KEY", why))
+        sign(&self.0, request).await.map_err(|why| failed("Google", why))
     }
 }
 
@@ -157,6 +154,8 @@ pub struct Entra(Signer<reqsign_azure_storage::Credential>);
 
 #[cfg(feature = "azure")]
 impl Entra {
+    const SCOPE: &str = "https://cognitiveservices.azure.com/.default";
+
     /// With the usual chain: the Azure CLI, a client's secret or certificate, or a workload's or
     /// a machine's identity.
     ///
@@ -165,21 +164,37 @@ impl Entra {
     pub fn default_chain() -> Result<Self> {
         // The variables that this leaves out hold a storage account's keys.
         let chain = reqsign_azure_storage::DefaultCredentialProvider::builder().no_env();
-        let chain = chain
-            .with_scope("https://cognitiveservices.azure.com/.default")
-            .map_err(Self::refused)?;
-        Ok(Self(Signer::new(online()?, chain.build(), reqsign_azure_storage::RequestSigner::new())))
+        let sources = chain.with_scope(Self::SCOPE).map_err(|why| failed("Azure", why))?.build();
+        let chain = Chain::new(sources, "AZURE_OPENAI_API_KEY");
+        Ok(Self(Signer::new(online(None)?, chain, reqsign_azure_storage::RequestSigner::new())))
     }
 
-    fn refused(why: reqsign_core::Error) -> Error {
-        refused("Azure", "AZURE_OPENAI_API_KEY", why)
+    /// With this application's secret and no other source. `authority` is the URL of a sovereign
+    /// cloud's, in place of `https://login.microsoftonline.com`.
+    ///
+    /// # Errors
+    /// If `authority` is not https.
+    pub fn client_secret(
+        tenant_id: &str,
+        client_id: &str,
+        secret: &str,
+        authority: Option<&str>,
+    ) -> Result<Self> {
+        let source = reqsign_azure_storage::ClientSecretCredentialProvider::new()
+            .with_tenant_id(tenant_id)
+            .with_client_id(client_id)
+            .with_client_secret(secret)
+            .with_scope(Self::SCOPE);
+        let source = authority.into_iter().fold(source, |it, url| it.with_authority_host(url));
+        let context = offline().with_http_send(TokenClient::new(authority)?);
+        Ok(Self(Signer::new(context, source, reqsign_azure_storage::RequestSigner::new())))
     }
 }
 
 #[cfg(feature = "azure")]
 impl Auth for Entra {
     async fn authorise(&self, request: &mut Outgoing<'_>) -> Result<()> {
-        match self.0.credential_for(None).await.map_err(Self::refused)? {
+        match self.0.credential_for(None).await.map_err(|why| failed("Azure", why))? {
             reqsign_azure_storage::Credential::BearerToken { token, .. } => {
                 request.set_header("authorization", &format!("Bearer {token}"))
             }
