@@ -1,6 +1,7 @@
 //! A server that answers by script, faults included.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use amphi_providers::ModelBuilder;
 use serde_json::Value;
@@ -19,6 +20,7 @@ pub struct Answer {
     /// Each is one HTTP chunk, which the client reads by itself.
     chunks: Vec<Vec<u8>>,
     end: End,
+    delay: Duration,
 }
 
 #[derive(Clone, PartialEq)]
@@ -34,7 +36,13 @@ pub enum End {
 impl Answer {
     pub fn new(status: u16, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
         let headers = format!("content-type: {content_type}\r\n");
-        Self { status, headers, chunks: vec![body.into()], end: End::Properly }
+        Self {
+            status,
+            headers,
+            chunks: vec![body.into()],
+            end: End::Properly,
+            delay: Duration::ZERO,
+        }
     }
 
     pub fn events(events: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
@@ -56,6 +64,10 @@ impl Answer {
 
     pub fn then(self, end: End) -> Self {
         Self { end, ..self }
+    }
+
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
     }
 
     pub fn body(&self) -> String {
@@ -83,6 +95,9 @@ pub struct Received {
     pub head: String,
     pub body: String,
     pub connection: usize,
+    /// How many requests were waiting for their answers when it came, itself included.
+    pub open: usize,
+    is_answered: bool,
 }
 
 pub struct Server {
@@ -122,7 +137,7 @@ impl Server {
     /// Waits until this many requests have come.
     pub async fn until(&self, count: usize) {
         while self.received().len() < count {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
@@ -149,16 +164,22 @@ async fn serve(
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
         let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut body).await?;
-        let answer = {
+        let (number, answer) = {
             let mut log = log.lock().unwrap();
-            log.push(Received { head, body: String::from_utf8(body).unwrap(), connection });
-            &script[log.len().min(script.len()) - 1]
+            let open = 1 + log.iter().filter(|request| !request.is_answered).count();
+            let body = String::from_utf8(body).unwrap();
+            log.push(Received { head, body, connection, open, is_answered: false });
+            (log.len() - 1, &script[log.len().min(script.len()) - 1])
         };
+        if !answer.delay.is_zero() {
+            tokio::time::sleep(answer.delay).await;
+        }
+        log.lock().unwrap()[number].is_answered = true;
 
         let framed = |chunk: &Vec<u8>| {
             [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat()
         };
-        let Answer { status, headers, chunks, end } = answer;
+        let Answer { status, headers, chunks, end, .. } = answer;
         if *status != 0 {
             let mut bytes =
                 format!("HTTP/1.1 {status} X\r\n{headers}transfer-encoding: chunked\r\n\r\n")
@@ -178,7 +199,7 @@ async fn serve(
             End::Stall => std::future::pending().await,
             End::Drip(text) => loop {
                 stream.write_all(&framed(&text.clone().into_bytes())).await?;
-                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                tokio::time::sleep(Duration::from_millis(5)).await;
             },
             End::Repeat(chunk) => {
                 let chunk = framed(chunk);

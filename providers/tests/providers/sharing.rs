@@ -129,10 +129,11 @@ async fn two_hundred_runs_keep_to_ten_requests() {
     // Runs that are dropped give their places up.
     runs.shutdown().await;
 
-    let server = Server::new([saying("chat", TEXT)]).await;
+    let server = Server::new([saying("chat", TEXT).after(Duration::from_millis(20))]).await;
     let outcomes = start(&server).join_all().await;
     assert!(outcomes.into_iter().all(|it| it.unwrap().output == TEXT));
     assert_eq!(server.received().len(), 200);
+    assert_eq!(server.received().iter().map(|request| request.open).max(), Some(10));
 }
 
 #[tokio::test]
@@ -157,8 +158,8 @@ async fn a_429_holds_back_all_who_share_the_limiter() {
 #[tokio::test]
 async fn the_table_prices_hosted_models_and_no_others() {
     use amphi_core::Usage;
-    let cost =
-        |spec: &str, usage| amphi_providers::model(spec).api_key("k").build().unwrap().cost(&usage);
+    let server = Server::rejecting().await;
+    let cost = |spec: &str, usage| server.model(spec).build().unwrap().cost(&usage);
     let mut usage = Usage::tokens(100_000, 10_000);
     usage.cache_read = 50_000;
     let haiku = cost("anthropic:claude-haiku-4-5", usage).unwrap();
@@ -169,6 +170,12 @@ async fn the_table_prices_hosted_models_and_no_others() {
         "gemini:gemini-2.5-flash",
         "xai:grok-4",
         "mistral:mistral-large-latest",
+        #[cfg(feature = "azure")]
+        "azure:gpt-5",
+        #[cfg(feature = "bedrock")]
+        "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        #[cfg(feature = "vertex")]
+        "vertex:claude-sonnet-4-5@20250929",
     ] {
         assert!(cost(spec, usage) > Some(0.0), "{spec}");
     }
