@@ -130,7 +130,10 @@ pub(super) fn fitted(
                     }
                 }
             }
-            other => fit_file(other)?,
+            other => {
+                media::unmask_file(other);
+                fit_file(other)?
+            }
         }
     }
     if !options.profile.images && images(&parts).next().is_some() {

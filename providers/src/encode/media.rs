@@ -1,6 +1,6 @@
 //! What an image or a file really is. Tools and MCP servers often label theirs wrongly.
 
-use amphi_core::Image;
+use amphi_core::{File, Image, Part};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
@@ -21,6 +21,24 @@ pub(super) fn type_of(image: &Image) -> Option<&str> {
         _ => return None,
     };
     Some(seen.unwrap_or(if label == "image/jpg" { "image/jpeg" } else { label }))
+}
+
+/// Turns a PDF, a text or a sound that was given as an image into the file that it is.
+pub(super) fn unmask_file(part: &mut Part) {
+    let Part::Image(image) = &*part else { return };
+    let is_file =
+        |kind: &&str| ["application/pdf", "text/", "audio/"].iter().any(|it| kind.starts_with(it));
+    let Some(kind) = type_of(image).filter(is_file) else { return };
+    let data = match image {
+        Image::Bytes { data, .. } => Some(data.clone()),
+        Image::Url(url) => {
+            inline(url).and_then(|(_, data)| BASE64_STANDARD.decode(data).ok()).map(Into::into)
+        }
+        _ => None,
+    };
+    if let Some(data) = data {
+        *part = File::bytes(kind, data).into();
+    }
 }
 
 pub(super) fn signature(bytes: &[u8]) -> Option<&'static str> {

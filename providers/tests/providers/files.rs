@@ -181,3 +181,19 @@ async fn claude_cites_all_documents_or_none_and_never_beside_its_own_format() {
         assert_eq!(body["output_config"]["format"].is_null(), cited > 0);
     }
 }
+
+#[tokio::test]
+async fn a_pdf_that_is_given_as_an_image_goes_as_the_file_that_it_is() {
+    let ask =
+        async |spec, part: Part| sent(spec, &Request::new([Message::user("See").with(part)])).await;
+    for spec in ["anthropic:claude-opus-5", "openai:gpt-5.5"] {
+        let file = ask(spec, File::bytes("application/pdf", "%PDF").into()).await;
+        for image in [
+            Image::bytes("application/pdf", "%PDF"),
+            Image::bytes("image/png", "%PDF"),
+            Image::url(PDF_URL),
+        ] {
+            assert_eq!(ask(spec, image.into()).await, file);
+        }
+    }
+}
