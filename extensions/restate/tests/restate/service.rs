@@ -1,10 +1,10 @@
 //! The conformance suite, and what only a served agent has.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use amphi_core::testing::ScriptedModel;
-use amphi_core::{Agent, ErrorKind, Message, Resolution, Wait};
+use amphi_core::{Agent, ErrorKind, Event, Message, Resolution, Wait};
 use amphi_restate::sdk::endpoint::Endpoint;
 use amphi_restate::{Phase, Service, Status};
 use serde_json::json;
@@ -76,6 +76,31 @@ async fn calls_may_outlast_the_inactivity_and_abort_timeouts() {
     let mut run = Served::start(agent(&world), "slowly:9000 slowly:8000").await;
     assert_eq!(answer(&mut run).await, "sent late, sent late");
     assert_eq!(world.effects(), ["asked slowly:9000 slowly:8000", "first", "late", "late"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a Restate server"]
+async fn a_resolution_passes_on_who_decided() {
+    let (agent, deciders) = (agent(&Arc::default()), Arc::new(Mutex::new(Vec::new())));
+    let heard = deciders.clone();
+    agent.subscribe(move |event| {
+        if let Event::ApprovalResolved { by, .. } = event {
+            heard.lock().unwrap().push(by.clone());
+        }
+    });
+    let (mut served, began) = (Served::start(agent, "pay:Ann").await, Instant::now());
+    let waits = loop {
+        match served.look().await {
+            Stand::Waiting(waits) => break waits,
+            _ => pause(began).await,
+        }
+    };
+    let ruling = json!({"ruling": {"decision": "deny", "reason": "why", "by": {"person": "ann"}}});
+    assert!(served.resolve(&waits[0], serde_json::from_value(ruling).unwrap()).await);
+    while deciders.lock().unwrap().is_empty() {
+        pause(began).await;
+    }
+    assert_eq!(deciders.lock().unwrap()[0], Some("ann".into()));
 }
 
 #[tokio::test]

@@ -169,6 +169,38 @@ async fn a_broken_reply_keeps_its_text_and_its_tokens() {
 }
 
 #[tokio::test]
+async fn a_try_that_broke_off_and_a_providers_search_are_on_the_call_that_answered() {
+    use amphi_core::provider::ProviderToolKind;
+    use amphi_core::{Delta, Deltas, Provider, Usage};
+
+    struct Flaky;
+    impl Provider for Flaky {
+        fn name(&self) -> &str {
+            "flaky"
+        }
+        async fn respond(&self, _: &Request, deltas: &mut Deltas<'_>) -> Result<Response> {
+            let (error, delay) = (&Error::new(ErrorKind::Server, "oops"), Default::default());
+            deltas.send(Delta::Usage(Usage::tokens(10, 1)));
+            deltas.send(Delta::Text("Half"));
+            deltas.send(Delta::Retry { attempt: 1, delay, error });
+            deltas.send(Delta::ProviderTool { kind: ProviderToolKind::WebSearch, input: "tides" });
+            deltas.send(Delta::Text("Whole."));
+            let mut response = Response::text("Whole.");
+            response.usage = Usage::tokens(10, 2);
+            Ok(response)
+        }
+    }
+    let trace = traced(Agent::new(Model::new(Flaky)).run("go")).await;
+    let step = &trace.attempts[0].steps[1];
+    assert_eq!(
+        [notes(step, "text before it broke off"), notes(step, "web_search")],
+        [["Half"], ["tides"]]
+    );
+    assert_eq!((&*step.output, step.usage), ("Whole.", Some(trace.usage())));
+    assert_eq!(trace.usage().total(), 23);
+}
+
+#[tokio::test]
 async fn a_broken_reply_does_not_get_round_a_hook_that_vets_replies() {
     let agent = broken().after_model(|_, response| {
         response.message = Message::assistant(response.message.text().replace("1234", "****"));
