@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use super::definition::{Definition, Flow, Handover, Steps};
 use super::work_log::WorkLog;
 use crate::engine::{Scope, Stop, abandonable};
+use crate::values::platform::has_budget_remaining;
 use crate::values::{BoxFuture, Machine, Result, Trigger, lock, maybe_send};
 
 /// A branch's code.
@@ -89,9 +90,9 @@ impl<A: Definition> Flow<A> {
             let branches = at.branches(bodies.len()).into_iter().zip(bodies).enumerate();
             let running = branches.map(|(index, (at, body))| {
                 let (this, log) = (&*self, logs.get(index));
-                in_turn(UnderWay::new(at.clone()), &slots, move || {
+                within_budget(in_turn(UnderWay::new(at.clone()), &slots, move || {
                     Box::pin(this.run_branch(at, log, body))
-                })
+                }))
             });
             running.collect::<FuturesOrdered<_>>().collect::<Vec<_>>().await
         };
@@ -132,6 +133,20 @@ impl Drop for UnderWay {
     fn drop(&mut self) {
         self.0.run.log().inspect(|log| log.leave(&self.0.path, false));
     }
+}
+
+/// Once a task has had its turn, tokio makes all its futures wait without waking them at once. The set
+/// of branches would then poll every one in vain, each turn. It yields if they do wake.
+async fn within_budget<F: Future>(branch: F) -> F::Output {
+    let mut branch = pin!(branch);
+    poll_fn(|cx| {
+        if has_budget_remaining() {
+            return branch.as_mut().poll(cx);
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
 }
 
 /// Runs a branch whenever it has one of the slots. It gives its slot up while it waits in the journal.

@@ -83,8 +83,12 @@ impl<A: Definition> Launch<A> {
     {
         let sink = Arc::new(Sink::new(self.options.id, false, Vec::new()));
         let mode = self.options.mode.unwrap_or(A::outline().mode());
-        let lifecycle =
-            Lifecycle::new(&mut self.options, Origin::Root(sink, None), A::outline().machine(mode));
+        let lifecycle = Lifecycle::new(
+            &mut self.options,
+            Origin::Root(sink, None),
+            A::outline().machine(mode),
+            fits_input::<A>,
+        );
         let (Self { options, .. }, unfit) = (&self, |why| Error::new(ErrorKind::Config, why));
         let journal = options
             .journal
@@ -173,7 +177,8 @@ impl<A: Definition> Launch<A> {
         };
         let (outline, config) = (A::outline(), options.config.clone());
         let mode = options.mode.unwrap_or(outline.mode());
-        let mut lifecycle = Lifecycle::new(&mut options, origin, outline.machine(mode));
+        let mut lifecycle =
+            Lifecycle::new(&mut options, origin, outline.machine(mode), fits_input::<A>);
         let goal = same_input(&lifecycle.at, goal.unwrap_or_else(|| A::input_message(&input)));
         let work_log = (mode != Mode::Agent && outline.has_agent).then(Arc::<WorkLog>::default);
         let scope = match work_log.clone() {
@@ -229,6 +234,10 @@ impl<A: Definition> Launch<A> {
             Ok(Outcome { output, usage, model, messages, run_id, recovered, took_over })
         })
     }
+}
+
+fn fits_input<A: Definition>(rewritten: &Message) -> bool {
+    A::reread_input(rewritten).is_some()
 }
 
 /// The input that `message` was made from: JSON, plain text or the message itself.

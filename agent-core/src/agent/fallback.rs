@@ -12,8 +12,8 @@ use super::human::ask_person;
 use super::recovery::Ruling;
 use super::stand_in::{fix_brief, standing_in};
 use super::work_log::MOST_LINES;
-use crate::conversation::{Recovered, validate};
-use crate::engine::{OnExit, Stop, StopReason, abandonable};
+use crate::conversation::{Recovered, Setup, validate};
+use crate::engine::{OnExit, Scope, Stop, StopReason, abandonable};
 use crate::steps::{Proposal, record, screen_answer, unreadable_rewrite};
 use crate::values::{
     Answer, BoxFuture, Decision, Error, ErrorKind, Event, Message, Mode, Result, Role, State,
@@ -140,6 +140,18 @@ async fn confirm<A: Definition>(cx: &mut Think<A>, answer: Option<String>) -> Re
     ))
 }
 
+/// Screens and validates a value that stands in for a model's reply, as the reply would have been.
+async fn as_reply<T: Answer>(scope: &Scope, setup: &Setup, value: Value) -> Result<(T, Value)> {
+    let value = match value {
+        Value::String(text) => screen_answer(scope, text).await?.into(),
+        json => serde_json::from_str(&screen_answer(scope, json.to_string()).await?)
+            .map_err(|_| unreadable_rewrite())?,
+    };
+    let mut answer = T::decode(&value).map_err(Error::other)?;
+    validate(scope, &setup.config.validators, &mut answer).await?;
+    Ok((answer, value))
+}
+
 impl<A: Definition> Steps<A> {
     /// Tells the machine that a step of the workflow has succeeded.
     pub(super) fn succeed(&self) {
@@ -196,15 +208,20 @@ impl<A: Definition> Steps<A> {
         };
         match ruling {
             Ruling::Resolved(Accepted { value, evidence, recipe }) => {
-                let mut decoded = T::decode(&value).map_err(Error::other);
-                if let (Ok(answer), None) = (&mut decoded, &case.failed.call)
-                    && let Err(denial) =
-                        validate(&scope, &case.setup.config.validators, answer).await
-                {
-                    finished(Err(denial.clone()), Vec::new(), None);
-                    recovering.leave_by(trigger);
-                    return Err(denial.with_context(format_args!("{summary}; it was recovered")));
-                }
+                let checked = match case.failed.call {
+                    Some(_) => Ok((T::decode(&value).map_err(Error::other), value)),
+                    None => as_reply(&scope, &case.setup, value)
+                        .await
+                        .map(|(it, value)| (Ok(it), value)),
+                };
+                let (decoded, value) = match checked {
+                    Ok(checked) => checked,
+                    Err(denial) => {
+                        finished(Err(denial.clone()), Vec::new(), None);
+                        recovering.leave_by(trigger);
+                        return Err(denial);
+                    }
+                };
                 let (step, name, error) = (step.clone(), case.name().to_owned(), error.clone());
                 log.add(
                     &format!("An agent supplied the result of the failed `{name}`: {value}"),

@@ -115,7 +115,7 @@ impl<A: Definition> Run<A> {
 
     /// How much the model should reason.
     pub fn effort(self, effort: Effort) -> Self {
-        self.set(|options| options.overrides.effort = Some(effort))
+        self.set(|options| options.overrides.settings.effort = Some(effort))
     }
 
     /// [`ToolChoice::None`] holds for the whole run, and a forced call for its first turn.

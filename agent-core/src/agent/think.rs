@@ -7,13 +7,10 @@ use super::hook_methods::observe;
 use super::recovery::Recovery;
 use super::steering::Steering;
 use crate::conversation::{
-    After, Asking, Conversation, Exchange, Setup, TurnHooks, converse, has_mail, receive_mail,
-    validate,
+    After, Asking, Conversation, Exchange, TurnHooks, converse, has_mail, receive_mail, validate,
 };
 use crate::engine::{Scope, run_step};
-use crate::steps::{
-    ActionHooks, DelegationStep, DynDelegate, Job, Tool, ToolSet, screen_answer, unreadable_rewrite,
-};
+use crate::steps::{ActionHooks, DelegationStep, DynDelegate, Job, Tool, ToolSet};
 use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
     AnyAnswer, BoxFuture, Error, ErrorKind, Expected, InferredAnswer, MaybeSend, Message,
@@ -75,14 +72,13 @@ impl<A: Definition> Think<A> {
             let scope = match (recovery, unless_bare(setup.seat.as_ref())) {
                 (Some(recovery), _) => recovery.listening(&steps.scope),
                 (_, Some(seat)) => {
-                    most_turns = most_turns.min(seat.turns_left(steps.rounds.len()));
+                    most_turns = most_turns.min(seat.turns_left(steps.rounds.len())?);
                     seat.oversee(&steps.scope)
                 }
                 _ => steps.scope.clone(),
             };
             let model = unit.model.as_ref().unwrap_or(&setup.model);
             let asking = Asking { scope: &scope, setup: &setup, model, on_error: unit.on_error };
-            let (observation, steering, handoff) = Default::default();
             let mut hooks = Thinking {
                 steps,
                 scope: &scope,
@@ -90,13 +86,16 @@ impl<A: Definition> Think<A> {
                 recovery,
                 needs_answer,
                 expected,
-                observation,
-                steering,
-                handoff,
+                observation: None,
+                steering: Steering::default(),
+                handoff: None,
+                denied_endings: 0,
             };
             let answer =
                 converse(asking, conversation, most_turns, Some(&mut hooks), expected).await?;
-            let Some((seat, member)) = setup.seat.as_ref().zip(hooks.handoff) else {
+            let Some((seat, member)) =
+                setup.seat.as_ref().zip(hooks.handoff.filter(|_| answer.is_none()))
+            else {
                 return Ok(answer);
             };
             steps.setup =
@@ -206,24 +205,31 @@ struct Thinking<'a, A: Definition> {
     steering: Steering,
     /// The member of the team who is to have the conversation next.
     handoff: Option<usize>,
+    denied_endings: u32,
 }
 
-/// Ends the loop with the result of a tool that ends the run, unless a validator sends the model back.
-async fn end_with(
-    (mut answer, output): (Box<AnyAnswer>, ToolOutput),
-    (scope, setup, expected): (&Scope, &Setup, &dyn ReadAnswer),
-    conversation: &mut Conversation,
-) -> Result<After> {
-    let text = screen_answer(scope, output.to_string()).await?;
-    if text != output.to_string() {
-        answer = expected.read_text(&text).map_err(|_| unreadable_rewrite())?;
+impl<A: Definition> Thinking<'_, A> {
+    /// Ends the loop with the result of a tool that ends the run, unless a validator sends the model back.
+    async fn end_with(
+        &mut self,
+        mut answer: Box<AnyAnswer>,
+        output: ToolOutput,
+        conversation: &mut Conversation,
+    ) -> After {
+        let config = self.steps.setup.config.clone();
+        match validate(self.scope, &config.validators, &mut *answer).await {
+            Ok(()) => {
+                conversation.push(Message::assistant(output.to_string()));
+                After::End(Ok(Some(answer)))
+            }
+            Err(denial) if self.denied_endings == config.output_retries => After::End(Err(denial)),
+            Err(denial) => {
+                self.denied_endings += 1;
+                conversation.instruct(format!("Error: {denial}. Answer again."));
+                After::AskAgain
+            }
+        }
     }
-    if let Err(denial) = validate(scope, &setup.config.validators, &mut *answer).await {
-        conversation.instruct(format!("Error: {denial}. Answer again."));
-        return Ok(After::AskAgain);
-    }
-    conversation.push(Message::assistant(text));
-    Ok(After::End(Ok(Some(answer))))
 }
 
 impl<A: Definition> TurnHooks for Thinking<'_, A> {
@@ -266,25 +272,22 @@ impl<A: Definition> TurnHooks for Thinking<'_, A> {
     ) -> BoxFuture<'a, After> {
         let Exchange { next_turn, reply: thought, results, endings } = exchange;
         let has_called = results.is_some();
-        let team = self.steps.setup.seat.as_ref().map(|seat| &seat.team);
-        let handoff =
-            team.and_then(|team| team.holder(results.as_slice())).filter(|_| next_turn.is_some());
+        let seat = unless_bare(self.steps.setup.seat.as_ref());
+        let handoff = seat.and_then(|seat| seat.hear_handoff(self.scope, results.as_ref()?));
+        self.handoff = handoff;
         self.steps.rounds.push(Round { observation: self.observation.take(), thought, results });
         Box::pin(async move {
             let mut endings = endings.into_iter().filter(|_| self.recovery.is_none());
             let read = |output| Some((self.expected.read_output(&output).ok()?, output));
-            if let Some(ending) = endings.find_map(read) {
+            if let Some((answer, output)) = endings.find_map(read) {
                 if let Some(turn) = next_turn
                     && has_mail(&self.steps.scope, turn).await
                 {
-                    return After::AskAgain;
+                    return if handoff.is_some() { After::End(Ok(None)) } else { After::AskAgain };
                 }
-                let ended =
-                    end_with(ending, (self.scope, &self.steps.setup, self.expected), conversation);
-                return Box::pin(ended).await.unwrap_or_else(|error| After::End(Err(error)));
+                return Box::pin(self.end_with(answer, output, conversation)).await;
             }
             if handoff.is_some() {
-                self.handoff = handoff;
                 return After::End(Ok(None));
             }
             match (self.recovery, &self.unit.until, next_turn) {

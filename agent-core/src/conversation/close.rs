@@ -4,7 +4,7 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 
-use super::mail::screen_mail;
+use super::mail::{screen_last_mail, screen_mail};
 use super::open::Lifecycle;
 use super::outcome::Outcome;
 use super::resume::StartEntry;
@@ -53,7 +53,7 @@ impl Lifecycle {
             poll_fn(|cx| run.frame.cleanup.poll(cx)).await;
             match self.unannounced.take() {
                 Some((agent, mode)) => self.announce((&agent, mode), &Message::user("")),
-                None => screen_mail(&self.at).await,
+                None => screen_last_mail(&self.at).await,
             }
             if !conversation.late_extensions.is_empty() {
                 let steps = Arc::make_mut(&mut Arc::make_mut(&mut self.config).steps);

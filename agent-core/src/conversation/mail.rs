@@ -1,9 +1,11 @@
 //! Bringing the messages that were sent to a running agent into its conversation.
 
+use std::time::Duration;
+
 use super::state::Conversation;
 use crate::engine::{MAIL, Scope, screen};
 use crate::steps::{StepSettings, record};
-use crate::values::platform::never_bare;
+use crate::values::platform::{never_bare, timeout};
 use crate::values::{Error, Event, Message, Result};
 
 /// Whether messages wait for this turn, or did when an earlier attempt came to it.
@@ -34,14 +36,35 @@ pub(super) async fn screen_mail(scope: &Scope) {
         let _turn = inbox.screening.lock().await;
         while let Some(message) = inbox.first_unscreened() {
             let screened = screen(&scope.rules.guardrails.input, &scope.run, message).await;
-            let tell = |error: Error| {
-                let reason = error.to_string();
-                scope.emit_at(&scope.run.frame.path, |meta| Event::MessageBlocked { meta, reason });
+            let tell = |error: Error| match error.is_from_hook() {
+                true => {
+                    tell_blocked(scope, "a guardrail failed");
+                    scope.run.halt(error);
+                }
+                false => tell_blocked(scope, error.message()),
             };
             inbox.admit(screened.map_err(tell).ok());
         }
     }))
     .await
+}
+
+/// Like [`screen_mail`], for a run that is ending. Nothing else could stop a guardrail that stalls now.
+pub(super) async fn screen_last_mail(scope: &Scope) {
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let inbox = &scope.run.handle().0.inbox;
+    if inbox.first_unscreened().is_some() {
+        Box::pin(never_bare(timeout(PATIENCE, screen_mail(scope)))).await;
+    }
+    while inbox.first_unscreened().is_some() {
+        inbox.admit(None);
+        tell_blocked(scope, "the run ended before its guardrails had answered");
+    }
+}
+
+fn tell_blocked(scope: &Scope, reason: &str) {
+    let path = &scope.run.frame.path;
+    scope.emit_at(path, |meta| Event::MessageBlocked { meta, reason: reason.into() });
 }
 
 /// Gives the messages that joined the conversation.

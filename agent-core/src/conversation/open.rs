@@ -12,7 +12,7 @@ use crate::engine::{
     Budget, Cleanup, Frame, Notes, RunContext, Scope, SessionData, Shared, Sink, StepLog,
     TypedData, screen,
 };
-use crate::steps::{CheckpointReason, hook};
+use crate::steps::{CheckpointReason, hook, unreadable_rewrite};
 use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Event, Machine, Message, Mode, Result, Session, Start, StepPath,
@@ -41,11 +41,18 @@ pub(crate) struct Lifecycle {
     pub(super) unannounced: Option<(String, Mode)>,
     /// The input, if guardrails have rewritten it in this attempt or an earlier one.
     pub rewritten: Option<Message>,
+    /// Whether a rewritten input can be read as the agent's type.
+    fits_input: fn(&Message) -> bool,
 }
 
 impl Lifecycle {
     /// Makes the agent's frame. Nothing is opened yet.
-    pub fn new(options: &mut Options, origin: Origin, machine: Machine) -> Self {
+    pub fn new(
+        options: &mut Options,
+        origin: Origin,
+        machine: Machine,
+        fits_input: fn(&Message) -> bool,
+    ) -> Self {
         let (config, mut rules) = (options.config.clone(), options.rules.clone());
         let (shared, parent, path) = match origin {
             Origin::Root(sink, log) => {
@@ -104,6 +111,7 @@ impl Lifecycle {
             has_passed_input: false,
             unannounced: None,
             rewritten: None,
+            fits_input,
         }
     }
 
@@ -146,7 +154,10 @@ impl Lifecycle {
     /// Gives `input` as the guardrails leave it, with the fingerprint that it had before.
     pub async fn screen(&self, input: Message) -> Result<(Message, Option<u64>)> {
         let (checks, given) = (&self.at.rules.guardrails.input, input_fingerprint(&input));
-        let screened = screen(checks, &self.at.run, input).await?;
+        let screened = screen(checks, &self.at.run, input.clone()).await?;
+        if screened != input && !(self.fits_input)(&screened) {
+            return Err(unreadable_rewrite());
+        }
         Ok((screened, (!checks.is_empty()).then_some(given)))
     }
 
@@ -270,6 +281,12 @@ impl Lifecycle {
         let setup = Arc::new(match config.team()?.filter(|_| mode != Some(Mode::Workflow)) {
             None => Setup::new(at, config, &overrides, None).await?,
             Some(team) => {
+                // One who could not begin would still be handed the session.
+                for member in &team.members {
+                    member
+                        .config
+                        .verify_priced(overrides.model.as_ref().unwrap_or(&member.config.model))?;
+                }
                 let member = team.holder(conversation.messages()).unwrap_or(0);
                 let seat = Seat { team, member, handoffs: 0, input: input.clone(), overrides };
                 Box::pin(never_bare(seat.take(at, conversation))).await?

@@ -9,7 +9,7 @@ use super::config::Config;
 use crate::engine::{Listener, LogSource, Rules, RunHandle};
 use crate::steps::ToolSet;
 use crate::values::{
-    Effort, Message, Mode, Model, Result, RunId, RunSettings, Start, ToolChoice, maybe_sync,
+    Message, Mode, Model, Result, RunId, RunSettings, Start, ToolChoice, maybe_sync,
 };
 
 pub(crate) struct Options {
@@ -33,7 +33,6 @@ pub(crate) struct Options {
 #[derive(Clone, Default)]
 pub(crate) struct Overrides {
     pub settings: RunSettings,
-    pub effort: Option<Effort>,
     pub tool_choice: ToolChoice,
     pub model: Option<Model>,
     pub tools: Option<ToolSet>,
@@ -80,7 +79,7 @@ impl Options {
     pub fn start(&self, input: Message, mode: Mode, context: Value) -> Start {
         let mut start = Start::new(input, mode, self.session.clone(), context);
         (start.effort, start.tool_choice, start.tenant) = (
-            self.overrides.effort.or(self.config.effort),
+            self.overrides.settings.effort.or(self.config.effort),
             self.overrides.tool_choice.clone(),
             self.tenant.clone(),
         );
@@ -98,9 +97,10 @@ impl Options {
         self.mode = self.mode.or(Some(start.mode));
         self.session = self.session.take().or(start.session);
         let overrides = &mut self.overrides;
-        // A specialist has an effort of its own, unless the run chose one.
-        overrides.effort = start.effort.filter(|effort| Some(*effort) != self.config.effort);
         overrides.tool_choice = start.tool_choice;
         overrides.settings.fill_in(start.settings);
+        // The agent's own effort may have changed since.
+        let first = start.effort.filter(|effort| Some(*effort) != self.config.effort);
+        overrides.settings.effort = overrides.settings.effort.or(first);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::values::{Event, OutputFormat, PartialJson, StepPath};
+use crate::values::{Event, Mode, OutputFormat, PartialJson, StepPath};
 
 /// Follows a run's events, and holds its typed answer as far as the model has written it. The time
 /// that it takes is linear in the answer's length.
@@ -26,23 +26,30 @@ pub struct PartialAnswer {
     json: PartialJson,
     /// The nested agents under way, whose answers are not the run's.
     nested: Vec<StepPath>,
+    /// A workflow makes its answer itself, and what it asks a model for is its own business.
+    is_workflow: bool,
 }
 
 impl PartialAnswer {
     /// Says whether [`value`](Self::value) has changed.
     pub fn hear(&mut self, event: &Event) -> bool {
         let (at, had_value) = (&event.meta().step, self.value().is_some());
-        let is_followed = self.step.as_ref().is_some_and(|(step, _)| step == at);
+        let is_followed =
+            |step: &Option<(StepPath, _)>| step.as_ref().is_some_and(|(step, _)| step == at);
+        // A resume tells only of the ends of earlier requests.
+        if let Event::ModelStarted { output: Some(format), .. }
+        | Event::ModelCompleted { output: Some(format), .. } = event
+            && !is_followed(&self.step)
+            && !self.is_workflow
+            && !self.nested.iter().any(|agent| at.is_within(agent))
+        {
+            (self.step, self.json) = (Some((at.clone(), format.clone())), PartialJson::default());
+        }
         match event {
+            Event::RunStarted { mode, .. } => self.is_workflow = *mode != Mode::Agent,
             Event::AgentStarted { .. } => self.nested.push(at.clone()),
             Event::AgentFinished { .. } => self.nested.retain(|agent| agent != at),
-            Event::ModelStarted { output: Some(format), .. }
-                if !self.nested.iter().any(|agent| at.is_within(agent)) =>
-            {
-                (self.step, self.json) =
-                    (Some((at.clone(), format.clone())), PartialJson::default());
-            }
-            _ if !is_followed => {}
+            _ if !is_followed(&self.step) => {}
             Event::TextDelta { text, .. } => return self.json.push(text) && self.value().is_some(),
             // A hook may have changed the reply, and not every provider streams.
             Event::ModelCompleted { response, .. } => {

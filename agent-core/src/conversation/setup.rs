@@ -42,14 +42,12 @@ impl Setup {
         let (mut template, mut tools) = (config.template()?.clone(), config.tools.clone());
         let (settings, is_first) =
             (&overrides.settings, seat.as_ref().is_none_or(|it| it.member == 0));
-        settings
-            .system
-            .iter()
-            .filter(|_| is_first)
-            .for_each(|text| template.set_instructions(text));
+        if is_first && let Some(system) = &settings.system {
+            template.set_instructions(system);
+        }
         (template.temperature, template.max_tokens) = (settings.temperature, settings.max_tokens);
         template.tool_choice = overrides.tool_choice.clone();
-        template.effort = overrides.effort.or(config.effort);
+        template.effort = settings.effort.or(config.effort);
 
         if let Some(more) = &overrides.tools {
             tools = tools.with(more.clone());

@@ -115,10 +115,16 @@ impl Conversation {
         self.push(Message::user(text).internal());
     }
 
-    /// Marks the last message as an attempt that is not the answer.
-    pub fn withdraw(&mut self) {
-        let last = self.record.last_mut().filter(|last| last.role() == Role::Assistant);
-        last.into_iter().for_each(|attempt| *attempt = attempt.internal());
+    /// Marks the last reply as an attempt that is not the answer, and gives it as it was.
+    pub fn withdraw(&mut self) -> Option<Message> {
+        let last = self.record.last_mut().filter(|last| last.role() == Role::Assistant)?;
+        Some(std::mem::replace(last, last.internal()))
+    }
+
+    /// Undoes [`withdraw`](Self::withdraw).
+    pub fn reinstate(&mut self, reply: Message) {
+        self.record.pop();
+        self.record.push(reply);
     }
 
     /// Adds a model's reply, and readies the request for the next turn.

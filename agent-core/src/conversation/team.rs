@@ -6,10 +6,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::config::{Config, Member, Team};
-use crate::engine::CostBudget;
+use crate::engine::{CostBudget, Rules};
 use crate::steps::{Tool, ToolSet};
 use crate::values::platform::unless_bare;
-use crate::values::{Error, ErrorKind, Message, Result, add_missing};
+use crate::values::{Error, ErrorKind, Fingerprint, Message, Result, add_missing};
+
+/// How a transfer's own result begins, and not one that a hook gave in its place. Sessions store it.
+const HANDED: &str = "You are now";
 
 impl Config {
     /// Checked and put together only once. `None` for an agent without specialists.
@@ -60,9 +63,12 @@ impl Config {
             (own.token_limit, own.time_limit) = (outer.token_limit, outer.time_limit);
             (own.cost_limit, own.cost_budget) = (outer.cost_limit, outer.cost_budget.clone());
             own.compaction = own.compaction.take().or(outer.compaction.clone());
-            own.rules = Arc::new(outer.rules.around(&own.rules));
-            let extensions = &mut Arc::make_mut(&mut own.steps).extensions;
-            *extensions = add_missing(&outer.steps.extensions, extensions);
+            own.max_turns = own.max_turns.or(outer.max_turns);
+            let always_suspends = own.rules.always_suspends || outer.rules.always_suspends;
+            own.rules = Arc::new(Rules { always_suspends, ..outer.rules.around(&own.rules) });
+            let steps = Arc::make_mut(&mut own.steps);
+            steps.extensions = add_missing(&outer.steps.extensions, &steps.extensions);
+            steps.tool_timeout = steps.tool_timeout.or(outer.steps.tool_timeout);
             own.validators = add_missing(&outer.validators, &own.validators);
         });
         Ok(own)
@@ -92,8 +98,11 @@ impl Team {
     /// of that, so it holds in every kind of store.
     pub fn holder(&self, messages: &[Message]) -> Option<usize> {
         messages.iter().rev().find_map(|message| {
-            let succeeded = message.tool_results().filter(|result| !result.is_error);
-            succeeded.filter_map(|result| self.reached_by(&result.name)).last()
+            let transfers =
+                message.tool_results().filter_map(|it| Some((self.reached_by(&it.name)?, it)));
+            let made = transfers
+                .filter(|(_, result)| !result.is_error && result.text().starts_with(HANDED));
+            made.last().map(|(member, _)| member)
         })
     }
 
@@ -108,12 +117,18 @@ fn name_of(config: &Config) -> &str {
 
 fn tool_name(agent: &str) -> String {
     let portable = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-    format!("transfer_to_{}", agent.chars().map(portable).collect::<String>())
+    let name = format!("transfer_to_{}", agent.chars().map(portable).collect::<String>());
+    // Names in other scripts would all come out alike.
+    if agent.is_ascii() {
+        name
+    } else {
+        format!("{name}_{:06x}", Fingerprint::of(&agent) & 0xff_ffff)
+    }
 }
 
 fn transfer(agent: &str, when: &str) -> Result<Tool> {
     let description = format!("Hand the conversation to `{agent}`. {when}");
-    let result = format!("You are now `{agent}`. Go on with the user's request.");
+    let result = format!("{HANDED} `{agent}`. Go on with the user's request.");
     let work = move |_, _| std::future::ready(Ok(result.clone()));
     Tool::new(tool_name(agent), description, json!({ "type": "object" }), work).map(Tool::read_only)
 }

@@ -7,7 +7,7 @@ use super::validator::validate;
 use crate::steps::{ActionHooks, CheckpointReason, Early, run_calls};
 use crate::values::{
     AnyAnswer, BoxFuture, Error, ErrorKind, Event, MaybeSend, Message, Purpose, ReadAnswer, Result,
-    ToolChoice, ToolOutput,
+    StepPath, ToolChoice, ToolOutput,
 };
 
 /// What attaches to the loop from outside: mail, an agent's hook methods, a recovery.
@@ -104,12 +104,18 @@ pub(crate) fn converse<'a>(
             let endings = batch.endings(&reply, &conversation.open_calls);
             let stuck = is_checked.then(|| slips.review(&reply, &mut conversation.open_calls));
             let results = conversation.settle();
+            let has_called = results.is_some();
+            let is_empty = is_checked && wants_text && reply.is_blank();
+            // Before the hooks hear of the reply, so that they can tell an attempt from the answer.
+            let mut verdict = None;
+            if !has_called && !is_empty && fault.is_none() {
+                verdict = Some(judge(asking, expected, &reply, &step, conversation).await);
+            }
             scope
                 .run
                 .or_halt(conversation.checkpoint(scope, settings, CheckpointReason::Turn).await)
                 .await;
 
-            let has_called = results.is_some();
             let after = match &mut hooks {
                 Some(hooks) => {
                     hooks
@@ -128,25 +134,15 @@ pub(crate) fn converse<'a>(
                 }
                 (_, After::End(ended)) => return ended,
                 _ if let Some(Some(error)) = stuck => return Err(error),
-                (_, After::AsUsual) if is_checked && wants_text && reply.is_blank() => {
+                (_, After::AsUsual) if is_empty => {
                     let error = Error::new(ErrorKind::InvalidReply, "the model's reply was empty");
                     slips.lose_turn(error, next_turn.is_some(), conversation)?;
                 }
-                (_, After::AsUsual) if !has_called => {
-                    let (error, form) = match expected.read_text(&reply.text()) {
-                        Ok(mut answer) => {
-                            match validate(scope, &setup.config.validators, &mut *answer).await {
-                                Ok(()) => return Ok(Some(answer)),
-                                Err(denial) => (denial, ""),
-                            }
-                        }
-                        Err(misfit) => (misfit, ", with JSON alone"),
+                (_, After::AsUsual) if let Some(verdict) = verdict => {
+                    let (error, form) = match verdict {
+                        Ok(answer) => return Ok(Some(answer)),
+                        Err(rejection) => rejection,
                     };
-                    conversation.withdraw();
-                    scope.emit_at(&step, |meta| Event::AnswerWithdrawn {
-                        meta,
-                        reason: error.to_string(),
-                    });
                     if corrections_left == 0 || next_turn.is_none() {
                         return Err(error);
                     }
@@ -162,4 +158,34 @@ pub(crate) fn converse<'a>(
             format!("the model had not answered after {max_turns} turns"),
         ))
     })
+}
+
+/// Reads and validates a reply as the answer. One that fails is withdrawn, and its error comes with
+/// the end of the sentence that asks for another.
+async fn judge(
+    Asking { scope, setup, .. }: Asking<'_>,
+    expected: &dyn ReadAnswer,
+    reply: &Message,
+    step: &StepPath,
+    conversation: &mut Conversation,
+) -> Result<Box<AnyAnswer>, (Error, &'static str)> {
+    let validators = &setup.config.validators;
+    let read = match expected.read_text(&reply.text()) {
+        Ok(answer) if validators.is_empty() => return Ok(answer),
+        read => read,
+    };
+    // At once, since the run may be stopped while a validator works.
+    let original = conversation.withdraw();
+    let (error, form) = match read {
+        Ok(mut answer) => match validate(scope, validators, &mut *answer).await {
+            Ok(()) => {
+                original.into_iter().for_each(|reply| conversation.reinstate(reply));
+                return Ok(answer);
+            }
+            Err(denial) => (denial, ""),
+        },
+        Err(misfit) => (misfit, ", with JSON alone"),
+    };
+    scope.emit_at(step, |meta| Event::AnswerWithdrawn { meta, reason: error.to_string() });
+    Err((error, form))
 }

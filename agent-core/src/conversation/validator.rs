@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use crate::engine::{RunContext, Scope, contain};
+use crate::engine::{RunContext, Scope, VALIDATOR_SLOT, contain};
 use crate::steps::record;
 use crate::values::platform::never_bare;
 use crate::values::{AnyAnswer, BoxFuture, Decision, Error, ErrorKind, Result, maybe_sync};
@@ -17,7 +17,7 @@ pub(crate) struct Validator {
     pub check: Box<Check>,
 }
 
-/// Fails with the reason of the first validator of its type that denies `answer`. Each verdict is
+/// Fails with the reason of the first validator of its type that denies `answer`. The verdict is
 /// a step, so that a resume gets the same.
 pub(crate) async fn validate(
     scope: &Scope,
@@ -25,19 +25,32 @@ pub(crate) async fn validate(
     answer: &mut AnyAnswer,
 ) -> Result<()> {
     let answer_type = (*answer).type_id();
-    for validator in validators.iter().filter(|it| it.answer_type == answer_type) {
-        let at = scope.child();
-        let decide = async {
+    let validators: Vec<_> = validators.iter().filter(|it| it.answer_type == answer_type).collect();
+    if validators.is_empty() {
+        return Ok(());
+    }
+    // An earlier attempt that had no validators yet may have gone on from this answer.
+    let at = scope.optional(VALIDATOR_SLOT);
+    let has_gone_on =
+        scope.run.log().is_some_and(|log| log.earlier().has_within(&scope.next_path()));
+    if has_gone_on && scope.earlier(&at.path).is_none() {
+        return Ok(());
+    }
+    let decide = async {
+        for validator in validators {
             let decision = contain((validator.check)(&at.run, &mut *answer)).await;
             let decision = decision.map_err(|error| error.with_context("a validator failed"));
-            Ok(at.run.or_halt(decision).await)
-        };
-        if let Decision::Deny { reason } =
-            Box::pin(never_bare(record(&at, "validator", decide))).await?
-        {
-            let why = format!("the answer was not accepted: {reason}");
-            return Err(Error::new(ErrorKind::InvalidOutput, why));
+            if let Decision::Deny { reason } = at.run.or_halt(decision).await {
+                return Ok(Some(reason));
+            }
         }
+        Ok(None)
+    };
+    match Box::pin(never_bare(record(&at, "validators", decide))).await? {
+        Some(reason) => Err(Error::new(
+            ErrorKind::InvalidOutput,
+            format!("the answer was not accepted: {reason}"),
+        )),
+        None => Ok(()),
     }
-    Ok(())
 }

@@ -1,9 +1,10 @@
 //! The messages and signals that are sent to an agent while it runs.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
+use tokio::sync::futures::OwnedNotified;
 
 use crate::values::{Message, Signal, StepPath, lock};
 
@@ -12,8 +13,6 @@ pub(crate) struct Inbox {
     mail: Mutex<Mail>,
     /// Tells whoever stores what arrives.
     pub arrived: Notify,
-    /// Tells every step that waits for a signal.
-    pub signalled: Notify,
     /// Held while a message is screened, so that each is screened once and they keep their order.
     pub screening: tokio::sync::Mutex<()>,
 }
@@ -30,6 +29,8 @@ struct Mail {
     /// The unread signals, by name and in the order that they were sent.
     signals: BTreeMap<(String, StepPath), Signal>,
     unstored_signals: VecDeque<Signal>,
+    /// For each name, what tells the steps that wait for it.
+    signalled: BTreeMap<String, Arc<Notify>>,
     is_closed: bool,
     /// Whether an earlier attempt has shown that no turn will read what is left.
     is_late: bool,
@@ -68,12 +69,17 @@ impl Inbox {
     pub fn accept_signal(&self, signal: Signal) -> bool {
         let mut mail = lock(&self.mail);
         if !mail.is_closed {
+            mail.signalled.remove(&signal.name).inspect(|waiters| waiters.notify_waiters());
             mail.unstored_signals.push_back(signal.clone());
             mail.signals.insert((signal.name.clone(), signal.path.clone()), signal);
             self.arrived.notify_one();
-            self.signalled.notify_waiters();
         }
         !mail.is_closed
+    }
+
+    /// Ends at the next signal of this name that comes after this call.
+    pub fn next_signal(&self, name: &str) -> OwnedNotified {
+        lock(&self.mail).signalled.entry(name.into()).or_default().clone().notified_owned()
     }
 
     pub fn restore_signals(&self, stored: Vec<Signal>) {

@@ -45,7 +45,7 @@ pub(crate) use logged::Logged;
 pub(crate) use logged::{abandon_unstarted, abandonable, suspend};
 pub(crate) use pipeline::{Effect, Step, run_step};
 pub(crate) use scope::{BRIEF_SLOT, RECIPE_SLOT, Rules, Scope, StepObserver};
-pub(crate) use scope::{OnExit, RETRY_SLOT};
+pub(crate) use scope::{OnExit, RETRY_SLOT, VALIDATOR_SLOT};
 pub(crate) use sink::{Next, Sink};
 pub(crate) use stop::{Stop, until_dropped};
 pub(crate) use stopwatch::Stopwatch;

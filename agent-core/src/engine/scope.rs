@@ -21,6 +21,7 @@ use crate::values::{
 pub(crate) const BRIEF_SLOT: u32 = u32::MAX / 4;
 pub(crate) const RECIPE_SLOT: u32 = BRIEF_SLOT + 1;
 pub(super) const ABANDONED_SLOT: u32 = BRIEF_SLOT + 2;
+pub(crate) const VALIDATOR_SLOT: u32 = BRIEF_SLOT + 3;
 /// The first of those that a call's retries take, three each.
 pub(crate) const RETRY_SLOT: u32 = BRIEF_SLOT + 16;
 
@@ -72,7 +73,8 @@ impl Rules {
     pub fn around(&self, inner: &Self) -> Self {
         fn before<T: ?Sized>(own: &[Arc<T>], outer: &[Arc<T>]) -> Vec<Arc<T>> {
             let mut all = add_missing(outer, own);
-            (all.rotate_left(outer.len()), all).1
+            all.rotate_left(outer.len());
+            all
         }
         let (own, outer) = (&inner.guardrails, &self.guardrails);
         let guardrails = Guardrails {

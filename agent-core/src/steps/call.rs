@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::extension::{Before, hook};
 use super::retry::Tries;
+use super::screen::screen_result;
 use super::settings::StepSettings;
 use super::tool::{Prepared, Tool, invalid_arguments};
 use super::tool_context::ToolContext;
@@ -331,6 +332,13 @@ impl Step for CallStep<'_> {
                 (Before::of(at, || said(result)), &*self.call, &mut *result);
             at.run.or_halt(hook!(at, extension.after_tool(call, edited)).await).await;
             before.compare(at, (extension.name(), "after_tool"), || said(result), false);
+        }
+        // It is the run's answer, and is stored from here on.
+        if let Ok(output) = result
+            && !at.rules.guardrails.output.is_empty()
+            && self.batch.policy(&self.call).ends_run
+        {
+            *result = Box::pin(never_bare(screen_result(at, output.clone()))).await;
         }
     }
 

@@ -133,14 +133,11 @@ impl Step for ModelStep<'_> {
             let hook = (extension.name(), "before_model");
             before.compare(at, hook, || Box::new(request.clone()), supplied.is_some());
             if let Some(response) = supplied {
-                if !self.is_screened(at) {
-                    return Some(self.turn(response));
-                }
-                let screened =
-                    Box::pin(never_bare(Screen::new(at, &mut |_: Delta<'_>| ()).finish(response)))
-                        .await;
-                let screened = at.run.or_halt(screened).await;
-                return Some(self.turn(screened));
+                let response = match self.is_screened(at) {
+                    true => screen_supplied(at, self.request, response).await,
+                    false => response,
+                };
+                return Some(self.turn(response));
             }
         }
         None
@@ -207,7 +204,7 @@ impl Step for ModelStep<'_> {
         };
         let result = if is_screened {
             Box::pin(never_bare(async {
-                Screen::new(at, &mut stream).respond(self.model, request).await
+                Screen::new(at, request, &mut stream).respond(self.model).await
             }))
             .await
         } else {
@@ -239,7 +236,8 @@ impl Step for ModelStep<'_> {
 
     async fn after_hooks(&mut self, at: &Scope, result: &mut Result<Turn>) {
         let Ok(Turn { response, .. }) = result else { return };
-        let usage = response.usage;
+        let (usage, screened) =
+            (response.usage, self.is_screened(at).then(|| response.message.clone()));
         for extension in &self.settings.extensions {
             let (before, edited) = (Before::of(at, || Box::new(response.clone())), &mut *response);
             at.run.or_halt(hook!(at, extension.after_model(edited)).await).await;
@@ -249,6 +247,9 @@ impl Step for ModelStep<'_> {
                 || Box::new(response.clone()),
                 false,
             );
+        }
+        if screened.is_some_and(|screened| screened.text() != response.message.text()) {
+            *response = screen_supplied(at, self.request, response.clone()).await;
         }
         // A hook can replace the reply, but not what it cost.
         response.usage = usage;
@@ -262,10 +263,22 @@ impl Step for ModelStep<'_> {
                 .clone_from(&turn.response.model);
         }
         at.emit(|meta| match result {
-            Ok(turn) => Event::ModelCompleted { meta, response: Box::new(turn.response.clone()) },
+            Ok(turn) => Event::ModelCompleted {
+                meta,
+                response: Box::new(turn.response.clone()),
+                output: self.request.output.clone(),
+            },
             Err(error) => Event::ModelFailed { meta, error: error.clone() },
         });
     }
+}
+
+/// Screens a reply that a hook wrote. A block halts the run, as the hook's own error would.
+async fn screen_supplied(at: &Scope, request: &Request, response: Response) -> Response {
+    let mut unheard = |_: Delta<'_>| ();
+    let screened =
+        Box::pin(never_bare(Screen::new(at, request, &mut unheard).finish(response))).await;
+    at.run.or_halt(screened).await
 }
 
 /// A reply while it arrives: its pieces become events.

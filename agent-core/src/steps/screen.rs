@@ -1,17 +1,19 @@
 //! Holding a model's words back until the guardrails on output have passed them.
 
 use std::pin::pin;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use futures_util::future::{Either, select};
+use regex_lite::{Captures, Regex};
+use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::recorded::record;
 use crate::engine::{Pieces, Scope, screen};
 use crate::values::platform::never_bare;
 use crate::values::{
-    Delta, Deltas, Error, ErrorKind, Message, Model, Part, Receiver, Request, Response, Result,
-    SharedPrices, lock,
+    BYTES_PER_TOKEN, BoxFuture, Delta, Deltas, Error, ErrorKind, Message, Model, Part, Receiver,
+    Request, Response, Result, SharedPrices, ToolOutput, Usage, lock,
 };
 
 /// Gives `text` as the guardrails on output leave it. One that fails halts the run, as a hook does.
@@ -34,6 +36,33 @@ pub(crate) async fn screen_answer(scope: &Scope, text: String) -> Result<String>
     Box::pin(never_bare(record(&at, "guardrails", screen_text(&at, text)))).await
 }
 
+/// Gives the result of a tool that ends the run as the guardrails on output leave it.
+pub(super) async fn screen_result(at: &Scope, output: ToolOutput) -> Result<ToolOutput> {
+    let screened = screen_text(at, output.to_string()).await?;
+    match output {
+        _ if screened == output.to_string() => Ok(output),
+        ToolOutput::Json(_) if let Ok(value) = serde_json::from_str::<Value>(&screened) => {
+            Ok(value.into())
+        }
+        _ => Ok(screened.into()),
+    }
+}
+
+/// JSON text with only the escapes that it needs, since `\u0041` would hide an `A` from a guardrail.
+fn unescaped(json: &str) -> String {
+    static ESCAPES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:\\u[0-9a-fA-F]{4}|\\.)+").expect("it is a valid pattern"));
+    let plain =
+        |found: &Captures| match serde_json::from_str::<Value>(&format!("\"{}\"", &found[0])) {
+            Ok(text) => {
+                let quoted = text.to_string();
+                quoted[1..quoted.len() - 1].to_owned()
+            }
+            Err(_) => found[0].to_owned(),
+        };
+    ESCAPES.replace_all(json, plain).into_owned()
+}
+
 /// The failure of a typed value that a guardrail has rewritten into something else.
 pub(crate) fn unreadable_rewrite() -> Error {
     Error::new(
@@ -45,6 +74,7 @@ pub(crate) fn unreadable_rewrite() -> Error {
 /// A reply on its way through the guardrails.
 pub(super) struct Screen<'a> {
     at: &'a Scope,
+    request: &'a Request,
     held: Mutex<Held<'a>>,
     has_piece: Notify,
 }
@@ -56,6 +86,8 @@ struct Held<'a> {
     lanes: [Lane; 2],
     /// How often the provider has started over.
     retries: u32,
+    /// What the provider has reported so far.
+    usage: Usage,
 }
 
 const REASONING: usize = 0;
@@ -74,18 +106,17 @@ struct Lane {
 }
 
 impl<'a> Screen<'a> {
-    pub fn new(at: &'a Scope, receiver: &'a mut dyn Receiver) -> Self {
-        let held = Held { receiver, lanes: Default::default(), retries: 0 };
-        Self { at, held: held.into(), has_piece: Notify::new() }
+    pub fn new(at: &'a Scope, request: &'a Request, receiver: &'a mut dyn Receiver) -> Self {
+        let held =
+            Held { receiver, lanes: Default::default(), retries: 0, usage: Usage::default() };
+        Self { at, request, held: held.into(), has_piece: Notify::new() }
     }
 
     /// Asks `model`, and judges the pieces of its reply while more arrive.
-    pub async fn respond(&self, model: &Model, request: &Request) -> Result<Response> {
-        let is_seen =
-            self.at.run.sink().is_observed() && self.at.rules.guardrails.pieces != Pieces::Whole;
+    pub async fn respond(&self, model: &Model) -> Result<Response> {
         let mut holding = self;
-        let mut deltas = Deltas::new(&mut holding, is_seen);
-        let mut reply = pin!(model.respond(request, &mut deltas));
+        let mut deltas = Deltas::new(&mut holding, self.at.run.sink().is_observed());
+        let mut reply = pin!(model.respond(self.request, &mut deltas));
         loop {
             if let Either::Left((response, _)) =
                 select(&mut reply, pin!(self.has_piece.notified())).await
@@ -93,7 +124,9 @@ impl<'a> Screen<'a> {
                 return self.finish(response?).await;
             }
             let response = match select(pin!(self.judge()), &mut reply).await {
-                Either::Left((judged, _)) => judged.map(|()| None),
+                Either::Left((judged, _)) => {
+                    judged.map(|()| None).inspect_err(|_| self.estimate_usage())
+                }
                 Either::Right((response, judging)) => {
                     let response = response?;
                     self.hold(Delta::Usage(response.usage));
@@ -104,6 +137,18 @@ impl<'a> Screen<'a> {
                 return self.finish(response).await;
             }
         }
+    }
+
+    /// A reply that is cut short has been paid for, although most providers count it only at its end.
+    fn estimate_usage(&self) {
+        let Held { receiver, lanes, usage, .. } = &mut *lock(&self.held);
+        let written = lanes.iter().map(|lane| lane.arrived.len()).sum::<usize>() / BYTES_PER_TOKEN;
+        let input = if usage.input > 0 { usage.input } else { self.request.estimated_tokens() };
+        receiver.receive(Delta::Usage(Usage {
+            input,
+            output: usage.output.max(written as u64),
+            ..*usage
+        }));
     }
 
     fn hold(&self, delta: Delta<'_>) {
@@ -119,7 +164,12 @@ impl<'a> Screen<'a> {
             // They would overtake the text before them, and their reply may yet be blocked.
             Delta::Call { .. } | Delta::CallId { .. } | Delta::Arguments { .. } => {}
             Delta::Retry { .. } => {
-                (held.lanes, held.retries) = (Default::default(), held.retries + 1);
+                (held.lanes, held.usage) = Default::default();
+                held.retries += 1;
+                held.receiver.receive(delta);
+            }
+            Delta::Usage(usage) => {
+                held.usage = usage;
                 held.receiver.receive(delta);
             }
             _ => held.receiver.receive(delta),
@@ -133,7 +183,9 @@ impl<'a> Screen<'a> {
                 let Held { lanes, retries, .. } = &*lock(&self.held);
                 (lanes[index].arrived[lanes[index].judged..lanes[index].ready].to_owned(), *retries)
             };
-            let (len, screened) = (piece.len(), screen_text(self.at, piece).await);
+            let (len, is_json) = (piece.len(), index == TEXT && self.request.output.is_some());
+            let screened =
+                screen_text(self.at, if is_json { unescaped(&piece) } else { piece }).await;
             let held = &mut *lock(&self.held);
             if held.retries != retries {
                 return Ok(());
@@ -182,6 +234,15 @@ impl<'a> Screen<'a> {
 impl Receiver for &Screen<'_> {
     fn receive(&mut self, delta: Delta<'_>) {
         self.hold(delta);
+    }
+
+    fn has_passed_on(&self) -> bool {
+        lock(&self.held).lanes.iter().any(|lane| !lane.passed.is_empty())
+    }
+
+    fn backlog(&mut self) -> Option<BoxFuture<'_, ()>> {
+        let sink = self.at.run.sink();
+        sink.is_full().then(|| Box::pin(sink.drained()) as _)
     }
 
     fn price_with(&mut self, prices: &SharedPrices) {

@@ -51,7 +51,7 @@ impl<F: Fn(&Value) -> Result<()>> Step for SignalStep<'_, F> {
     async fn execute(&mut self, at: &Scope) -> Result<Signal> {
         let (name, inboxes) = (self.name, || at.run.lineage().map(|frame| &frame.handle.0.inbox));
         loop {
-            let arrival = select_all(inboxes().map(|inbox| Box::pin(inbox.signalled.notified())));
+            let arrival = select_all(inboxes().map(|inbox| Box::pin(inbox.next_signal(name))));
             let mut misfits = Vec::new();
             let mut fits = |signal: &Signal| {
                 at.due_ms().is_none_or(|due| signal.sent_ms <= due)

@@ -65,6 +65,11 @@ pub(crate) trait Receiver: MaybeSend {
     /// Says whose prices the usage that follows has.
     fn price_with(&mut self, _: &SharedPrices) {}
 
+    /// False while it has held back all that it got.
+    fn has_passed_on(&self) -> bool {
+        true
+    }
+
     /// What to wait for before reading on, if the consumer is far behind.
     fn backlog(&mut self) -> Option<BoxFuture<'_, ()>> {
         None
@@ -104,7 +109,7 @@ impl<'a> Deltas<'a> {
     /// Whether the consumer has seen part of a reply, which a retry would repeat. It never has
     /// in a run that is awaited with no listeners.
     pub fn started(&self) -> bool {
-        self.started && self.is_seen
+        self.started && self.is_seen && self.receiver.has_passed_on()
     }
 
     /// Whether another model is asked if this one is down or limited, so that it should not retry.

@@ -185,6 +185,9 @@ events! {
     ModelCompleted {
         /// The reply, after hooks.
         response: Box<Response>,
+        /// The shape that was asked for, if any. It is not serialised.
+        #[serde(skip)]
+        output: Option<OutputFormat>,
     }
     /// The reply at this step was sent back to the model, and is not the answer.
     AnswerWithdrawn {

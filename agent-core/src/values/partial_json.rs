@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value};
 
+// Past these it reads no further. Each value is found from the root, by comparing the keys around it.
 const MOST_LEVELS: usize = 128;
+const MOST_KEY_BYTES: usize = 1024;
 
 /// The first object or array in a text, as far as it has come. It checks nothing: whoever needs
 /// valid JSON parses the whole text at its end.
@@ -50,12 +52,16 @@ impl PartialJson {
             (Token::Key | Token::Text, _) if next == '\\' || !self.escape.is_empty() => {
                 self.read_escape(next)
             }
+            (Token::Key, _) if self.pending.len() > MOST_KEY_BYTES => self.token = Token::End,
             (Token::Key, '"') => {
                 let key = std::mem::take(&mut self.pending);
                 self.open.last_mut().map(|member| member.insert(key));
                 self.token = Token::None;
             }
-            (Token::Text, '"') => self.token = (self.extend_text(), Token::None).1,
+            (Token::Text, '"') => {
+                self.extend_text();
+                self.token = Token::None;
+            }
             (Token::Bare, ',' | ']' | '}' | ' ' | '\t' | '\r' | '\n') => {
                 if let Ok(value) = serde_json::from_str(&std::mem::take(&mut self.pending)) {
                     self.insert(value);
@@ -81,7 +87,10 @@ impl PartialJson {
             ',' => drop(self.open.last_mut().map(Option::take)),
             ':' | ' ' | '\t' | '\r' | '\n' => {}
             '"' if self.wants_key() => self.token = Token::Key,
-            '"' => self.token = (self.insert("".into()), Token::Text).1,
+            '"' => {
+                self.insert("".into());
+                self.token = Token::Text;
+            }
             _ => (self.token, self.pending) = (Token::Bare, next.into()),
         }
     }

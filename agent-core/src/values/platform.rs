@@ -9,7 +9,9 @@ use futures_util::future::{Either, select};
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use imp::block_on;
 pub use imp::{Instant, MaybeSend, MaybeSync, sleep};
-pub(crate) use imp::{ask_terminal, can_spawn, cooperate, run_blocking, spawn};
+pub(crate) use imp::{
+    ask_terminal, can_spawn, cooperate, has_budget_remaining, run_blocking, spawn,
+};
 
 /// A boxed future that is `Send` everywhere but in a browser.
 pub type BoxFuture<'a, T> = Pin<Box<maybe_send!(Future<Output = T> + 'a)>>;
@@ -104,7 +106,7 @@ mod imp {
     use tokio::sync::Mutex;
     use tokio::sync::oneshot::Receiver;
 
-    pub use tokio::task::coop::consume_budget as cooperate;
+    pub use tokio::task::coop::{consume_budget as cooperate, has_budget_remaining};
     pub use tokio::time::{Instant, sleep};
 
     use crate::values::error::{Error, ErrorKind, Result};
@@ -217,6 +219,10 @@ mod imp {
     }
 
     pub async fn cooperate() {}
+
+    pub fn has_budget_remaining() -> bool {
+        true
+    }
 
     pub async fn run_blocking<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         work()

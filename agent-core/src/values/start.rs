@@ -90,6 +90,7 @@ impl Start {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunSettings {
     pub system: Option<String>,
+    pub effort: Option<Effort>,
     pub temperature: Option<f64>,
     pub max_tokens: Option<u32>,
     pub token_limit: Option<u64>,
@@ -105,6 +106,7 @@ impl RunSettings {
     /// Takes from `earlier` what is not given again.
     pub fn fill_in(&mut self, earlier: Self) {
         self.system = self.system.take().or(earlier.system);
+        self.effort = earlier.effort;
         self.temperature = self.temperature.or(earlier.temperature);
         self.max_tokens = self.max_tokens.or(earlier.max_tokens);
         self.token_limit = self.token_limit.or(earlier.token_limit);
