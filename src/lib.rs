@@ -42,6 +42,9 @@ pub use amphi_recipes as recipes;
 #[cfg(feature = "restate")]
 #[doc(inline)]
 pub use amphi_restate as restate;
+#[cfg(feature = "serve")]
+#[doc(inline)]
+pub use amphi_serve as serve;
 #[cfg(feature = "sqlite")]
 #[doc(inline)]
 pub use amphi_sqlite as sqlite;
