@@ -30,6 +30,9 @@ pub use amphi_providers::*;
 #[cfg(feature = "bounds")]
 #[doc(inline)]
 pub use amphi_bounds as bounds;
+#[cfg(feature = "eval")]
+#[doc(inline)]
+pub use amphi_eval as eval;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use amphi_mcp as mcp;
@@ -87,9 +90,17 @@ mod manual {
         testing: "../docs/testing.md",
         providers: "../docs/providers.md",
         models: "../docs/models.md",
+        clouds: "../docs/clouds.md",
+        own_provider: "../docs/own-provider.md",
+        fallback: "../docs/fallback.md",
+        cost: "../docs/cost.md",
+        files: "../docs/files.md",
+        provider_tools: "../docs/provider-tools.md",
         replay: "../docs/replay.md",
         #[cfg(feature = "bounds")]
         bounds: "../docs/bounds.md",
+        #[cfg(feature = "eval")]
+        evaluation: "../docs/evaluation.md",
         #[cfg(feature = "recipes")]
         recipes: "../docs/recipes.md",
         #[cfg(feature = "toolbox")]
