@@ -119,6 +119,8 @@ mod manual {
         restate: "../docs/restate.md",
         #[cfg(feature = "trace")]
         tracing: "../docs/tracing.md",
+        #[cfg(all(feature = "serve", feature = "sqlite"))]
+        serving: "../docs/serving.md",
         cli: "../docs/cli.md",
     }
 }

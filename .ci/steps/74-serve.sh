@@ -7,10 +7,10 @@ fi
 conda_tool node22 nodejs=22
 postgres_tools
 
-HELPDESK=$(cargo build --workspace --all-features --example helpdesk --message-format json-render-diagnostics |
-  sed -n 's/.*"executable":"\([^"]*helpdesk\)".*/\1/p')
+cargo build --workspace --all-features --example helpdesk --example scripted
+EXAMPLES=$(realpath "${CARGO_TARGET_DIR:-target}/debug/examples")
 CHROMIUM=${CHROMIUM:-$(command -v chromium)}
-export HELPDESK CHROMIUM
+export EXAMPLES CHROMIUM
 
 cd extensions/serve/clients
 npm ci --ignore-scripts

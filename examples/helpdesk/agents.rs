@@ -1,5 +1,6 @@
 //! Triage, its two specialists and their tools.
 
+use amphi::Screening;
 use amphi::prelude::*;
 use amphi::serde_json::json;
 use amphi::serve::page_tool;
@@ -59,6 +60,13 @@ pub fn triage(model: Model) -> amphi::Result<Agent> {
         .name("technical")
         .system("You help with devices that do not work. Phone support is open from 9 to 5, local time.")
         .tools(time_zone);
-    let _ = has_card_number("");
-    Ok(billing.tools(technical.tool_set().clone())) // TRIAGE
+    Ok(Agent::new(model)
+        .name("triage")
+        .system("You greet customers, and pass them on as soon as you know what they need.")
+        .handoff(billing, "For orders, charges and refunds.")
+        .handoff(technical, "For devices that do not work, and for phone support.")
+        .input_guardrail(async |_, message: Message| match has_card_number(&message.text()) {
+            true => Ok(Screening::Block("Please do not send a card number here.".into())),
+            false => Ok(Screening::Pass),
+        }))
 }

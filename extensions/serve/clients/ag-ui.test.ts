@@ -1,15 +1,10 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { test } from "node:test";
-import type { Message } from "@ag-ui/client";
-import { connect, decide, lastSaid, said, say } from "./ag-ui.ts";
+import { connect, decide, lastSaid, outline, said, say } from "./ag-ui.ts";
 import { ADVICE, cutAfter, Helpdesk, REFUNDED, until } from "./helpdesk.ts";
-
-// The client warns of each field that it does not know, and logs each failure that it also throws.
-console.warn = (warning: string): never => assert.fail(warning);
-console.error = (): void => {};
-
-const outline = (messages: Message[]): unknown[] =>
-  messages.map((it) => [it.id, it.role, it.content, "toolCalls" in it && it.toolCalls]);
 
 test("a specialist takes over, keeps the conversation, and a reload shows the same", async (t) => {
   const desk = await Helpdesk.start(t);
@@ -117,4 +112,19 @@ test("a tool runs in the page", async (t) => {
     [lastSaid(agent), pending.length],
     ["You can phone us from 9 to 5, UTC time.", 1],
   );
+});
+
+test("it uses AMPHI_MODEL when that is set", async (t) => {
+  const choices = [{ index: 0, delta: { content: "From the provider." }, finish_reason: "stop" }];
+  const provider = createServer((_, reply) => {
+    reply.setHeader("content-type", "text/event-stream");
+    reply.end(`data: ${JSON.stringify({ choices })}\n\ndata: [DONE]\n\n`);
+  });
+  await once(provider.listen(0, "127.0.0.1"), "listening");
+  t.after(() => provider.close());
+  const AMPHI_BASE_URL = `http://127.0.0.1:${(provider.address() as AddressInfo).port}`;
+  const env = { AMPHI_MODEL: "openai-chat:mock", AMPHI_BASE_URL, OPENAI_API_KEY: "none" };
+  const agent = connect(await Helpdesk.start(t, env));
+  await say(agent, "Hello");
+  assert.equal(lastSaid(agent), "From the provider.");
 });

@@ -1,5 +1,6 @@
 // What the tests do with AG-UI's client.
 
+import assert from "node:assert/strict";
 import { HttpAgent, type Message } from "@ag-ui/client";
 import { type Helpdesk, signedIn } from "./helpdesk.ts";
 
@@ -23,3 +24,10 @@ export function said(messages: Message[]): string[] {
 }
 
 export const lastSaid = (agent: HttpAgent): string => said(agent.messages).at(-1) ?? "";
+
+export const outline = (messages: Message[]): unknown[] =>
+  messages.map((it) => [it.id, it.role, it.content, "toolCalls" in it && it.toolCalls]);
+
+// The client warns of each field that it does not know, and logs each failure that it also throws.
+console.warn = (warning: string): never => assert.fail(warning);
+console.error = (): void => {};

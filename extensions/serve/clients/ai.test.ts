@@ -1,66 +1,13 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, test } from "node:test";
-import * as ai6 from "ai6";
-import * as ai7 from "ai7";
-import { ADVICE, cutAfter, Helpdesk, REFUNDED, scratch, signedIn, until } from "./helpdesk.ts";
+import { type Chat, CLIENTS, ends, lastText, outline, texts } from "./ai.ts";
+import { ADVICE, cutAfter, Helpdesk, REFUNDED, scratch, until } from "./helpdesk.ts";
 
-type Message = ai7.UIMessage;
-type Chat = ai7.AbstractChat<Message>;
-type Options = { tenant?: string; messages?: Message[]; fetch?: typeof fetch };
-
-const texts = (messages: Message[]): string[] =>
-  messages.flatMap((it) => it.parts).flatMap((part) => (part.type === "text" ? [part.text] : []));
-const lastText = (chat: Chat): string => texts(chat.messages).at(-1) ?? "";
 const refund = (chat: Chat): any =>
   chat.messages.flatMap((it) => it.parts).find((part) => part.type === "tool-refund");
-const outline = (messages: Message[]): unknown[] =>
-  messages.map(({ id, parts }) => [id, parts.map((it: any) => [it.type, it.text, it.output])]);
 
-// Version 6 has the same classes, whose private fields give them other types.
-for (const [version, ai] of [
-  [6, ai6 as unknown as typeof ai7],
-  [7, ai7],
-] as const) {
-  /** A chat as `useChat` makes one. */
-  function connect(desk: Helpdesk, { tenant, messages = [], fetch }: Options = {}): Chat {
-    const state: ai7.ChatState<Message> = {
-      status: "ready",
-      error: undefined,
-      messages,
-      pushMessage: (message) => void state.messages.push(structuredClone(message)),
-      popMessage: () => void state.messages.pop(),
-      replaceMessage: (index, message) => void (state.messages[index] = structuredClone(message)),
-      snapshot: (thing) => structuredClone(thing),
-    };
-    const [api, headers] = [`${desk.url}/chat`, signedIn(tenant)];
-    const chat: Chat = new (class extends ai.AbstractChat<Message> {})({
-      id: "t",
-      state,
-      transport: new ai.DefaultChatTransport({ api, headers, fetch }),
-      sendAutomaticallyWhen: (now) =>
-        ai.lastAssistantMessageIsCompleteWithApprovalResponses(now) ||
-        ai.lastAssistantMessageIsCompleteWithToolCalls(now),
-      onToolCall: ({ toolCall: { toolName, toolCallId } }) => {
-        assert.equal(toolName, "time_zone");
-        void chat.addToolOutput({ tool: toolName, toolCallId, output: "UTC" });
-      },
-    });
-    return chat;
-  }
-
-  async function reload(desk: Helpdesk, tenant?: string): Promise<Chat> {
-    const { messages } = await desk.json("/chat/t", tenant);
-    if (messages.length > 0) await ai.validateUIMessages({ messages });
-    const chat = connect(desk, { tenant, messages });
-    await chat.resumeStream();
-    assert.equal(chat.error, undefined);
-    return chat;
-  }
-
-  const ends = (chat: Chat, text: string): Promise<void> =>
-    until(() => assert.ifError(chat.error) ?? (chat.status === "ready" && lastText(chat) === text));
-
+for (const { version, connect, reload } of CLIENTS) {
   describe(`ai ${version}`, { concurrency: 2 }, () => {
     test("a specialist takes over and keeps the conversation", async (t) => {
       const desk = await Helpdesk.start(t);
@@ -156,7 +103,7 @@ for (const [version, ai] of [
 
     test("what the guard blocks is not stored, and the chat goes on", async (t) => {
       const folder = scratch();
-      const chat = connect(await Helpdesk.start(t, `${folder}/chat.db`));
+      const chat = connect(await Helpdesk.start(t, { AMPHI_STORE: `${folder}/chat.db` }));
       await chat.sendMessage({ text: "My card is 4111 1111 1111 1111" });
       assert.match(chat.error!.message, /card number/);
       await chat.sendMessage({ text: "Where is my order?" });

@@ -39,15 +39,21 @@ export class Helpdesk {
   url: string = "";
   /** How often the tool has paid, in all of the processes. */
   refunds: number = 0;
-  #store: string;
+  #program: string;
+  #env: Record<string, string>;
   #child: ChildProcess | undefined;
 
-  private constructor(store: string) {
-    this.#store = store;
+  private constructor(program: string, env: Record<string, string>) {
+    this.#program = program;
+    this.#env = env;
   }
 
-  static async start(t: TestContext, store = `${scratch()}/chat.db`): Promise<Helpdesk> {
-    const desk = new Helpdesk(store);
+  static async start(
+    t: TestContext,
+    env: Record<string, string> = {},
+    program = "helpdesk",
+  ): Promise<Helpdesk> {
+    const desk = new Helpdesk(program, { AMPHI_STORE: `${scratch()}/chat.db`, ...env });
     t.after(() => desk.kill());
     await desk.start();
     return desk;
@@ -55,8 +61,11 @@ export class Helpdesk {
 
   /** After a kill, it takes the same port and store. */
   async start(): Promise<void> {
-    const env = { PORT: this.url ? new URL(this.url).port : "0", AMPHI_STORE: this.#store };
-    const child = spawn(setting("HELPDESK"), { env, stdio: ["ignore", "pipe", "inherit"] });
+    const env = { PORT: this.url ? new URL(this.url).port : "0", ...this.#env };
+    const child = spawn(`${setting("EXAMPLES")}/${this.#program}`, {
+      env,
+      stdio: ["ignore", "pipe", "inherit"],
+    });
     this.#child = child;
     this.url = await new Promise((resolve, reject) => {
       child.on("error", reject).on("exit", () => reject(new Error("the helpdesk has ended")));

@@ -7,8 +7,6 @@ import { after, test, type TestContext } from "node:test";
 import { connect, decide, lastSaid, said, say } from "./ag-ui.ts";
 import { ADVICE, cutAfter, Helpdesk, REFUNDED, scratch, until } from "./helpdesk.ts";
 
-console.error = (): void => {};
-
 // Postgres refuses to run as root.
 const [cwd, user] = [scratch(), process.getuid?.() === 0 ? 65534 : undefined];
 if (user) chownSync(cwd, user, user);
@@ -25,8 +23,8 @@ run("pg_ctl -D data -l log -w start");
 after(() => run("pg_ctl -D data -m immediate stop"));
 
 async function replicas(t: TestContext): Promise<[Helpdesk, Helpdesk]> {
-  const url = `postgres://postgres@${encodeURIComponent(cwd)}/postgres`;
-  return [await Helpdesk.start(t, url), await Helpdesk.start(t, url)];
+  const env = { AMPHI_STORE: `postgres://postgres@${encodeURIComponent(cwd)}/postgres` };
+  return [await Helpdesk.start(t, env), await Helpdesk.start(t, env)];
 }
 
 test("another replica streams the rest from the cursor, while it is written", async (t) => {

@@ -129,8 +129,9 @@ impl<S: Store> Visit<S> {
         // The guardrails see the message here, before anything has stored it.
         let run = preparing.map_err(|why| Refusal::bad(why.message()))?.await?;
         if let Err(error) = run.queue().await {
-            // BLOCKED
-            shared.report(&error);
+            if error.kind() != ErrorKind::Blocked {
+ shared.report(&error);
+ }
             return Ok((thread, Accepted::Rejected(failure(&shared.settings, &error))));
         }
         let join = |thread: &mut Thread| {

@@ -9,7 +9,8 @@ use amphi_core::platform::clock_millis;
 use amphi_core::{Error, Result};
 use amphi_store::Store;
 use axum::body::{Body, Bytes};
-use futures_util::stream;
+use futures_util::future::OptionFuture;
+use futures_util::{FutureExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::gate::Visit;
@@ -23,9 +24,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A stream stays open through a sleep that is shorter than this.
 const SHORT_SLEEP_MS: u64 = 60_000;
-/// The gap between a stream's writes grows with the number of streams, up to the longest.
-const GAP_PER_STREAM: Duration = Duration::from_micros(100);
-const LONGEST_GAP: Duration = Duration::from_millis(100);
+const STREAMS_PER_GAP_MS: usize = 5;
 
 /// Where a stream begins.
 pub enum Start {
@@ -99,10 +98,8 @@ impl<S: Store, P: Protocol> Follower<S, P> {
     /// A failure breaks the connection off, so that no client takes it for the reply's end.
     pub fn into_body(self) -> Body {
         Body::from_stream(stream::try_unfold((self, false), async |(mut this, has_written)| {
-            let gap =
-                GAP_PER_STREAM.saturating_mul(this.visit.shared.quotas.open().min(1 << 20) as u32);
-            if has_written && !this.is_closed && gap >= Duration::from_millis(1) {
-                sleep(gap.min(LONGEST_GAP)).await;
+            if has_written && !this.is_closed {
+                this.let_tokens_gather().await;
             }
             let written = this.next_write().await;
             let written = written.inspect_err(|error| {
@@ -113,6 +110,15 @@ impl<S: Store, P: Protocol> Follower<S, P> {
             let is_short = written.len() < WRITE_BYTES;
             Ok::<_, Error>((!written.is_empty()).then_some((written, (this, is_short))))
         }))
+    }
+
+    /// Waits for the next beat of the clock, on which all streams write together.
+    fn let_tokens_gather(&self) -> impl Future<Output = ()> + use<S, P> {
+        let shared = &self.visit.shared;
+        let gap = (shared.quotas.open() / STREAMS_PER_GAP_MS) as u64;
+        let gap = gap.min(shared.settings.limits.write_gap.as_millis() as u64);
+        let wait = clock_millis().checked_rem(gap).map(|past| Duration::from_millis(gap - past));
+        OptionFuture::from(wait.map(sleep)).map(drop)
     }
 
     /// It is empty at the end.

@@ -2,7 +2,7 @@
 //! its approvals and results only those that the run waits for.
 
 use amphi_core::text::clip;
-use amphi_core::{Image, Message, Part, Resolution, Role};
+use amphi_core::{File, Image, Message, Part, Resolution, Role};
 use axum::http::StatusCode;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::refusal::Refusal;
 use crate::page_tool;
 use crate::record::{Ask, Need, PageTool};
-use crate::run::is_within;
+use crate::run::is_storable;
 
 const ID_BYTES: usize = 200;
 
@@ -80,7 +80,7 @@ impl Answer {
         let checked =
             |text: &str| check_text("an answer", text, most_bytes).map(|()| text.to_owned());
         Ok(Some(match (need, &self.value) {
-            (_, Ok(value)) if !is_within(value, 100) => {
+            (_, Ok(value)) if !is_storable(value) => {
                 return Err(unfit("at most 100 levels deep"));
             }
             (Need::PageResult(_), result) => page_tool::resolution(result),
@@ -145,6 +145,7 @@ pub fn attachment(
     name.map_or(Ok(()), |name| check_text("a file's name", name, 255))?;
     Ok(match name {
         _ if essence.starts_with("image/") => Image::bytes(essence, data).into(),
-        _ => return Err(Refusal::bad("only images are taken")),
+        Some(name) => File::bytes(essence, data).named(name).into(),
+        None => File::bytes(essence, data).into(),
     })
 }

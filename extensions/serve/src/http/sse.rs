@@ -17,6 +17,7 @@ pub struct Frames {
 impl Frames {
     /// JSON has no raw line break, so no text can end the event early.
     pub fn event(&mut self, event: impl Serialize) {
+        self.bytes.reserve(256);
         self.bytes.extend_from_slice(b"data: ");
         let _ = serde_json::to_writer(&mut self.bytes, &event);
         self.bytes.extend_from_slice(b"\n\n");

@@ -46,9 +46,7 @@ pub enum Chunk {
         question: String,
         text: String,
     },
-    Handoff {
-        step: StepPath,
-        from: String,
+    Handoff { from: String,
         to: String,
     },
     /// It is streamed, and no part of the history.

@@ -11,7 +11,7 @@ use tokio::sync::watch::Receiver;
 
 use super::calls::Calls;
 use super::content::{failure, user_chunk};
-use super::launch::Begin;
+use super::launch::{Begin, Ready};
 use super::lent::Lent;
 use super::narrator::Narrator;
 use crate::caller::Caller;
@@ -124,7 +124,7 @@ impl<S: Store> Attempt<'_, S> {
         self.fail(Error::new(kind, format!("it {why}")))
     }
 
-    async fn launch(&self) -> Result<Box<dyn super::launch::Ready>> {
+    async fn launch(&self) -> Result<Box<dyn Ready>> {
         self.shared
             .launcher
             .launch(Begin::Resume(self.lent.pass_on()), self.turn, self.caller)?
@@ -152,7 +152,7 @@ impl<S: Store> Attempt<'_, S> {
                 return Ok(Ending::Interrupted);
             }
         };
-        self.narrator.is_typed = ready.is_typed();
+        self.narrator.output = ready.output();
         let (Self { shared, feed, .. }, (handle, mut events)) = (&*self, ready.stream());
         let (store, most_bytes, feed) = (&shared.store, shared.settings.limits.turn_bytes, *feed);
         let mut stopping = pin!(stopping.wait_for(|is_stopping| *is_stopping).map(drop).fuse());
@@ -162,7 +162,7 @@ impl<S: Store> Attempt<'_, S> {
             tokio::select! {
                 biased;
                 event = events.next(), if staged < MOST_STAGED => match event {
-                    Some(event) if !event.is_terminal() => self.narrator.hear(event),
+                    Some(event) if !event.is_terminal() => self.narrator.hear(&event),
                     last => break last,
                 },
                 // The run has nothing more to say for now, so all that it has said shares one write.
@@ -189,7 +189,7 @@ impl<S: Store> Attempt<'_, S> {
                 self.fail(Error::new(ErrorKind::Truncated, reason));
             }
             (Some(last), _) => {
-                self.narrator.conclude(last.clone());
+                self.narrator.conclude(&last);
                 self.report_ending(last);
             }
             (None, _) => {}

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use amphi_core::{ApprovalRequest, StepPath, ToolCall};
 use serde_json::Value;
 
-use super::content::json_or_text;
+use super::content::{INTERRUPTED, json_or_text};
 use crate::record::{Call, Chunk, Need, Outcome};
 
 pub struct Calls {
@@ -118,7 +118,7 @@ impl Calls {
     /// Gives each call a result, without which a client would wait for ever.
     pub fn end_all(&mut self, out: &mut Vec<Chunk>) {
         for shown in self.shown.values().filter(|shown| !shown.has_ended) {
-            let outcome = Outcome::Error("The call was interrupted.".into());
+            let outcome = Outcome::Error(INTERRUPTED.into());
             out.push(Chunk::Output { call: shown.call.id.clone(), outcome, is_from_page: false });
         }
     }

@@ -3,9 +3,10 @@
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 
+use amphi_core::body::Plain;
 use amphi_core::platform::BoxFuture;
 use amphi_core::{
-    Agent, Definition, Error, ErrorKind, Event, Message, Result, Run, RunHandle, RunId, Tool,
+    Agent, Definition, Error, ErrorKind, Event, Extension, Message, Result, Run, RunContext, , RunHandle, RunId, Tool,
     ToolSet,
 };
 use amphi_store::Store;
@@ -19,17 +20,31 @@ use crate::caller::Caller;
 use crate::page_tool::page_tool;
 use crate::record::{PageTool, ThreadKey, Turn};
 
+/// What kind of answer a run gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Text,
+    Json,
+    /// A plain agent's text is JSON if the run has an `output_format`.
+    AsAsked,
+}
+
 /// A run that is set up.
 pub trait Ready: Send {
-    /// Whether its answer is JSON.
-    fn is_typed(&self) -> bool;
+    fn output(&self) -> Output;
     fn queue(self: Box<Self>) -> BoxFuture<'static, Result<RunId>>;
     fn stream(self: Box<Self>) -> (RunHandle, BoxStream<'static, Event>);
 }
 
 impl<A: Definition<Input: DeserializeOwned>> Ready for Run<A> {
-    fn is_typed(&self) -> bool {
-        ![TypeId::of::<String>(), TypeId::of::<()>()].contains(&TypeId::of::<A::Output>())
+    fn output(&self) -> Output {
+        if TypeId::of::<A>() == TypeId::of::<Plain>() {
+            Output::AsAsked
+        } else if [TypeId::of::<String>(), TypeId::of::<()>()].contains(&TypeId::of::<A::Output>()) {
+            Output::Text
+        } else {
+            Output::Json
+        }
     }
 
     fn queue(self: Box<Self>) -> BoxFuture<'static, Result<RunId>> {
@@ -78,7 +93,7 @@ impl<S: Store> Launcher<S> {
             (agent.tool_set().clone(), agent.journal(store.clone()).sessions(store));
         let launch = move |begin: Begin<'_, S::Claim>, turn: &Turn, caller: &Caller| {
             let tools = turn.tools.iter().map(client_tool).collect::<Result<Vec<_>>>()?;
-            let agent = if tools.is_empty() { agent.clone() } else { agent.clone().tools(tools) };
+            let agent = if tools.is_empty() { agent.clone() } else { agent.clone().extension(ClientTools(tools)) };
             let mut run = match begin {
                 Begin::Resume(lent) => agent.resume(turn.run).journal(lent),
                 Begin::New(key, message) => {
@@ -94,7 +109,7 @@ impl<S: Store> Launcher<S> {
         Self { launch: Box::new(launch), tools }
     }
 
-    /// The outer error is the client's fault, and the inner one the application's.
+    /// Its error is the client's fault, and that of its future the application's.
     pub fn launch(
         &self,
         begin: Begin<'_, S::Claim>,
@@ -102,6 +117,17 @@ impl<S: Store> Launcher<S> {
         caller: &Caller,
     ) -> Result<Preparing> {
         (self.launch)(begin, turn, caller)
+    }
+}
+
+/// Adds a client's tools to whichever agent has the conversation, but never in place of its own.
+struct ClientTools(Vec<Tool>);
+
+impl Extension for ClientTools {
+    async fn tools(&self, _: &RunContext, tools: &mut ToolSet) -> Result<()> {
+        let new: Vec<_> = self.0.iter().filter(|tool| tools.get(tool.name()).is_none()).cloned().collect();
+        *tools = tools.clone().with(new);
+        Ok(())
     }
 }
 

@@ -6,12 +6,14 @@ mod content;
 mod launch;
 mod lent;
 mod narrator;
+mod partial;
+mod privacy;
 mod relay;
 mod reply;
 mod sweeper;
 mod turns;
 
-pub use content::{failure, is_within, user_chunk};
+pub use content::{failure, is_storable, user_chunk};
 pub use launch::{Begin, Launcher, Prepare, erase};
 pub use relay::{RELAY_EVERY, Watching, relay};
 pub use sweeper::sweep;

@@ -1,12 +1,15 @@
-//! Turning a run's events into chunks. This is where it is decided what leaves the server.
+//! Turning a run's events into chunks. Nothing leaves the server that is not told here.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
-use amphi_core::{ErrorKind, Event, Mode, State, StepPath, ToolCall, ToolOutput, Wait};
+use amphi_core::{ErrorKind, Event, StepPath, ToolCall, ToolOutput, Wait};
 use serde_json::{Value, json};
 
 use super::calls::Calls;
-use super::content::{attachments, failure, is_within, json_or_text, output_value};
+use super::content::{attachments, call_failure, failure, is_storable, json_or_text, output_value};
+use super::launch::Output;
+use super::partial::Partial;
+use super::privacy::Privacy;
 use super::reply::Replies;
 use crate::caller::Caller;
 use crate::page_tool::is_for_page;
@@ -16,22 +19,20 @@ use crate::shared::Settings;
 pub struct Narrator<'a> {
     settings: &'a Settings,
     caller: &'a Caller,
-    /// Whether the run's answer is JSON.
-    pub is_typed: bool,
+    pub output: Output,
     is_resumed: bool,
-    /// Whether the model speaks to the user. In a workflow it speaks to the code.
-    is_speaking: bool,
-    /// Nested agents, compactions and recoveries, whose insides stay on the server.
-    private: Vec<StepPath>,
-    /// Where the agent stands in for a workflow. What it asks there is for the operator.
-    fallbacks: Vec<StepPath>,
+    privacy: Privacy,
+    replies: Replies,
+    partial: Partial,
+    /// Whether the last request asked for JSON, which is not shown as text.
+    expects_json: Option<bool>,
+    calls: Calls,
     /// The calls that have started in this attempt, with their ids.
     started: Vec<(StepPath, String)>,
-    replies: Replies,
-    calls: Calls,
     /// The id of each question that is open.
     questions: HashMap<StepPath, String>,
-    handoffs: HashSet<StepPath>,
+    /// How many handoffs that were told before are still to be replayed.
+    old_handoffs: usize,
     /// What has been told, for the attempt to take.
     pub out: Vec<Chunk>,
 }
@@ -39,22 +40,20 @@ pub struct Narrator<'a> {
 impl<'a> Narrator<'a> {
     /// Begins an attempt that goes on from `log`.
     pub fn new(settings: &'a Settings, caller: &'a Caller, calls: Calls, log: &Log) -> Self {
-        let (private, fallbacks, started, replies, questions, handoffs) = Default::default();
-        let (is_typed, is_speaking, out) = (false, false, vec![Chunk::Attempt]);
         let mut this = Self {
             settings,
             caller,
-            is_typed,
+            output: Output::Text,
             is_resumed: log.get(0).is_some(),
-            is_speaking,
-            private,
-            fallbacks,
-            started,
-            replies,
+            privacy: Privacy::default(),
+            replies: Replies::default(),
+            partial: Partial::default(),
+            expects_json: None,
             calls,
-            questions,
-            handoffs,
-            out,
+            started: Vec::new(),
+            questions: HashMap::new(),
+            old_handoffs: 0,
+            out: vec![Chunk::Attempt],
         };
         log.chunks().for_each(|chunk| this.recall(chunk));
         this.replies.drop_unfinished(&mut this.out);
@@ -67,7 +66,7 @@ impl<'a> Narrator<'a> {
         match chunk {
             Chunk::Question { id, step, .. } => _ = self.questions.insert(step.clone(), id.clone()),
             Chunk::Reply { question, .. } => self.questions.retain(|_, id| id != question),
-            Chunk::Handoff { step, .. } => _ = self.handoffs.insert(step.clone()),
+            Chunk::Handoff { .. } => self.old_handoffs += 1,
             _ => {}
         }
     }
@@ -76,102 +75,85 @@ impl<'a> Narrator<'a> {
         self.calls.ids
     }
 
-    fn is_private(&self, step: &StepPath) -> bool {
-        self.private.iter().any(|outer| step.is_within(outer))
-    }
-
-    fn shows_reply(&self, step: &StepPath) -> bool {
-        self.is_speaking && !self.is_private(step)
-    }
-
-    fn shows_call(&self, step: &StepPath, tool: &str) -> bool {
-        !self.is_private(step) && (self.settings.shows_call)(tool)
-    }
-
-    fn voices(&self) -> Vec<Voice> {
-        let text = (!self.is_typed).then_some(Voice::Text);
-        text.into_iter().chain(self.settings.shows_reasoning.then_some(Voice::Reasoning)).collect()
-    }
-
-    pub fn hear(&mut self, event: Event) {
-        if let Some(value) = (!(self.is_resumed && event.meta().replayed))
-            .then(|| (self.settings.forward)(&event))
-            .flatten()
+    pub fn hear(&mut self, event: &Event) {
+        if !(self.is_resumed && event.meta().replayed)
+            && let Some(value) = (self.settings.forward)(event)
         {
             self.data("event", value);
         }
+        self.privacy.hear(event);
+        let step = &event.meta().step;
+        if self.privacy.shows_reply(step) {
+            self.hear_of_model(step, event);
+        }
         match event {
-            Event::TextDelta { meta, text, .. } => {
-                if !self.is_typed && self.replies.is_streaming(&meta.step) {
-                    self.replies.say(Voice::Text, text, &mut self.out);
+            Event::HumanAnswered { result, .. } => {
+                let text = result.clone().unwrap_or_default();
+                self.out.extend(
+                    self.questions.remove(step).map(|question| Chunk::Reply { question, text }),
+                );
+            }
+            Event::HandedOff { from, to, .. } if !self.privacy.is_private(step) => {
+                match self.old_handoffs {
+                    0 => self.out.push(Chunk::Handoff { from: from.clone(), to: to.clone() }),
+                    _ => self.old_handoffs -= 1,
                 }
             }
-            Event::ReasoningDelta { meta, text, .. } => {
-                if self.settings.shows_reasoning && self.replies.is_streaming(&meta.step) {
-                    self.replies.say(Voice::Reasoning, text, &mut self.out);
-                }
-            }
-            other => {
-                self.track_privacy(&other);
-                self.hear_of_model(&other);
-                self.hear_of_call(&other);
-                self.hear_of_run(other);
-            }
+            other => self.hear_of_call(step, other),
         }
     }
 
     fn data(&mut self, name: &str, value: Value) {
-        if is_within(&value, 100) {
+        if is_storable(&value) {
             self.out.push(Chunk::Data { name: name.into(), value });
         }
     }
 
-    fn track_privacy(&mut self, event: &Event) {
-        let step = &event.meta().step;
-        match *event {
-            Event::RunStarted { mode, .. } => self.is_speaking = mode == Mode::Agent,
-            Event::AgentStarted { .. } | Event::CompactionStarted { .. } => {
-                self.private.push(step.clone())
-            }
-            Event::RecoveryStarted { .. } => {
-                self.private.push(step.clone());
-                self.fallbacks.push(step.clone());
-            }
-            Event::TakenOver { .. } => self.fallbacks.push(StepPath::default()),
-            Event::Transition { to, .. } if step.segments().is_empty() => match to {
-                State::Agent => self.is_speaking = true,
-                State::Workflow | State::Recovering => self.is_speaking = false,
-                _ => {}
-            },
-            _ => {}
+    fn hear_of_model(&mut self, step: &StepPath, event: &Event) {
+        let (replies, out) = (&mut self.replies, &mut self.out);
+        // Before any withdrawal, which takes back the snapshots too.
+        if self.output != Output::Text {
+            out.extend(self.partial.hear(event));
         }
-    }
-
-    fn hear_of_model(&mut self, event: &Event) {
-        let step = &event.meta().step;
         match event {
-            _ if !self.shows_reply(step) => {}
-            Event::ModelStarted { .. } => self.replies.begin(step, &mut self.out),
-            Event::Retry { .. } => self.replies.restart(step, &mut self.out),
-            Event::ModelCompleted { response, .. } => {
-                self.replies.complete(step, &response.message, &self.voices(), &mut self.out);
+            Event::ModelStarted { output, .. } => {
+                self.expects_json = Some(output.is_some());
+                replies.begin(step, out);
             }
-            // WITHDRAWN
+            Event::TextDelta { text, .. }
+                if self.expects_json == Some(false) && replies.is_streaming(step) =>
+            {
+                replies.say(Voice::Text, text.clone(), out);
+            }
+            Event::ReasoningDelta { text, .. }
+                if self.settings.shows_reasoning && replies.is_streaming(step) =>
+            {
+                replies.say(Voice::Reasoning, text.clone(), out);
+            }
+            Event::Retry { .. } => replies.restart(step, out),
+            Event::ModelCompleted { response, .. } => {
+                // A replayed reply comes without its request.
+                let is_json =
+                    self.expects_json.unwrap_or_else(|| is_structured(&response.message.text()));
+                let voices =
+                    [(!is_json, Voice::Text), (self.settings.shows_reasoning, Voice::Reasoning)];
+                let voices: Vec<_> = voices.iter().filter(|it| it.0).map(|it| it.1).collect();
+                replies.complete(step, &response.message, &voices, out);
+            }
+            Event::AnswerWithdrawn { .. } => replies.withdraw(Some(step), out),
             _ => {}
         }
     }
 
-    fn hear_of_call(&mut self, event: &Event) {
-        let step = &event.meta().step;
+    fn hear_of_call(&mut self, step: &StepPath, event: &Event) {
         match event {
             Event::ToolStarted { call, .. } => {
                 self.started.push((step.clone(), call.id.clone()));
                 self.begin_call(step, call);
             }
-            Event::ToolProgress { call_id, data, .. } => {
-                let at = self.step_of_call(step, call_id);
+            Event::ToolProgress { call_id, data, .. } if !self.privacy.is_private(step) => {
                 if let Some(id) =
-                    at.and_then(|at| self.calls.id_at(&at).filter(|_| !self.is_private(&at)))
+                    self.running_call(step, call_id).and_then(|at| self.calls.id_at(&at))
                 {
                     self.data("progress", json!({"toolCallId": id, "data": data}));
                 }
@@ -188,15 +170,7 @@ impl<'a> Narrator<'a> {
             }
             Event::ToolFailed { call, error, .. } => {
                 self.begin_call(step, call);
-                let outcome = match ((self.settings.describe)(error), error.kind()) {
-                    (_, ErrorKind::Denied) => Outcome::Denied,
-                    (Some(text), _) => Outcome::Error(text),
-                    (_, ErrorKind::OutcomeUnknown) => {
-                        Outcome::Error("The call was interrupted.".into())
-                    }
-                    _ => Outcome::Error("The call failed.".into()),
-                };
-                self.calls.end(step, outcome, &mut self.out);
+                self.calls.end(step, call_failure(self.settings, error), &mut self.out);
             }
             _ => {}
         }
@@ -204,7 +178,7 @@ impl<'a> Narrator<'a> {
 
     /// Says whether the client may see the call.
     fn begin_call(&mut self, step: &StepPath, call: &ToolCall) -> bool {
-        let is_shown = self.shows_call(step, &call.name);
+        let is_shown = !self.privacy.is_private(step) && (self.settings.shows_call)(&call.name);
         if is_shown && self.calls.id_at(step).is_none() {
             self.replies.settle(&mut self.out);
             self.calls.begin(step, call, &mut self.out);
@@ -212,48 +186,45 @@ impl<'a> Narrator<'a> {
         is_shown
     }
 
-    /// The call of this id that is running at or around `step`.
-    fn step_of_call(&self, step: &StepPath, id: &str) -> Option<StepPath> {
-        let around = self.started.iter().rfind(|(at, known)| known == id && step.is_within(at));
-        let is_innermost = |at: &&StepPath| {
-            !self
-                .private
-                .iter()
-                .any(|inner| inner != *at && inner.is_within(at) && step.is_within(inner))
+    /// The call of this id that runs around `step`, in the same agent.
+    fn running_call(&self, step: &StepPath, id: &str) -> Option<StepPath> {
+        let is_it = |(at, known): &&(StepPath, String)| {
+            known == id
+                && step.is_within(at)
+                && self.privacy.around(at) == self.privacy.around(step)
         };
-        around.map(|(at, _)| at).filter(is_innermost).cloned()
-    }
-
-    fn hear_of_run(&mut self, event: Event) {
-        match event {
-            Event::HumanAnswered { meta, result, .. } => {
-                if let Some(question) = self.questions.remove(&meta.step) {
-                    self.out.push(Chunk::Reply { question, text: result.unwrap_or_default() });
-                }
-            }
-            // HANDOFF
-            _ => {}
-        }
+        self.started.iter().rfind(is_it).map(|(at, _)| at.clone())
     }
 
     /// Tells how the attempt ended, from its last event. It tells nothing if the run goes on at once.
-    pub fn conclude(&mut self, last: Event) {
-        self.hear(last.clone());
-        match &last {
+    pub fn conclude(&mut self, last: &Event) {
+        self.hear(last);
+        match last {
             Event::RunSuspended { waits, .. } => self.pause(waits),
             Event::RunCompleted { output, .. } => {
                 self.answer(output);
                 self.end(End::Done);
             }
             Event::RunCancelled { .. } => self.end(End::Cancelled),
-            Event::RunFailed { error, .. } => self.end(failure(self.settings, error)),
+            Event::RunFailed { error, .. } => {
+                if matches!(error.kind(), ErrorKind::InvalidOutput | ErrorKind::Blocked) {
+                    self.replies.withdraw(None, &mut self.out);
+                }
+                self.end(failure(self.settings, error));
+            }
             _ => {}
         }
     }
 
+    /// Tells the run's output, unless the last reply was that.
     fn answer(&mut self, output: &str) {
         self.replies.drop_unfinished(&mut self.out);
-        if self.is_typed {
+        let is_json = match self.output {
+            Output::Text => false,
+            Output::Json => true,
+            Output::AsAsked => self.expects_json.unwrap_or_else(|| is_structured(output)),
+        };
+        if is_json {
             self.out.push(Chunk::Answer { value: json_or_text(output), is_final: true });
         } else if !output.trim().is_empty() && output.trim() != self.replies.text().trim() {
             self.replies.begin(&StepPath::default(), &mut self.out);
@@ -264,9 +235,8 @@ impl<'a> Narrator<'a> {
     pub fn end(&mut self, end: End) {
         self.replies.keep_unfinished(&mut self.out);
         self.calls.end_all(&mut self.out);
-        let unanswered = self.questions.drain();
-        self.out
-            .extend(unanswered.map(|(_, question)| Chunk::Reply { question, text: String::new() }));
+        let unanswered = self.questions.drain().map(|(_, question)| question);
+        self.out.extend(unanswered.map(|question| Chunk::Reply { question, text: String::new() }));
         self.out.push(Chunk::End(end));
     }
 
@@ -283,8 +253,9 @@ impl<'a> Narrator<'a> {
         self.out.push(Chunk::Pause(Pause { asks, waits, due_ms }));
     }
 
+    /// `None` if the wait is not the caller's to answer.
     fn ask(&mut self, wait: &Wait, has_own_step: &mut bool) -> Option<Ask> {
-        let is_fallback = self.fallbacks.iter().any(|outer| wait.step.is_within(outer));
+        let is_fallback = self.privacy.is_fallback(&wait.step);
         let need = match &wait.need {
             amphi_core::Need::Answer { prompt, .. } if !is_fallback => {
                 let (id, step) = (wait.id.clone(), wait.step.clone());
@@ -301,7 +272,7 @@ impl<'a> Narrator<'a> {
                     return None;
                 }
                 let step = self
-                    .step_of_call(&wait.step, &request.call_id)
+                    .running_call(&wait.step, &request.call_id)
                     .or_else(|| parent(&wait.step))?;
                 // Vercel's client answers only when no other call of the same step is running.
                 let is_apart =
@@ -309,20 +280,25 @@ impl<'a> Narrator<'a> {
                 if is_apart && !std::mem::replace(has_own_step, true) {
                     self.replies.begin(&step, &mut self.out);
                     self.replies.keep_unfinished(&mut self.out);
+                    self.replies.settle(&mut self.out);
                 }
-                let call = self.calls.propose(&step, request, &mut self.out);
-                let (reason, data) =
-                    (request.question.reason.clone(), request.question.data.clone());
+                let (call, question) =
+                    (self.calls.propose(&step, request, &mut self.out), &request.question);
                 if is_for_page(request) {
                     Need::PageResult(call)
                 } else {
-                    Need::Approval { call, reason, data }
+                    let data = json_or_text(&question.data.to_string());
+                    Need::Approval { call, reason: question.reason.clone(), data }
                 }
             }
             _ => return None,
         };
         Some(Ask { id: wait.id.clone(), need })
     }
+}
+
+fn is_structured(text: &str) -> bool {
+    matches!(json_or_text(text), Value::Object(_) | Value::Array(_))
 }
 
 fn parent(step: &StepPath) -> Option<StepPath> {

@@ -131,9 +131,9 @@ impl Replies {
         self.last = None;
     }
 
-    /// Takes back the reply at `step`, if nothing has followed it.
-    pub fn withdraw(&mut self, step: &StepPath, out: &mut Vec<Chunk>) {
-        if self.last.as_ref() == Some(step) {
+    /// Takes back the last reply, if nothing has followed it and it is at any `step` that is given.
+    pub fn withdraw(&mut self, step: Option<&StepPath>, out: &mut Vec<Chunk>) {
+        if self.last.as_ref().is_some_and(|last| step.is_none_or(|step| step == last)) {
             self.forget();
             out.push(Chunk::Withdraw);
         }

@@ -137,7 +137,8 @@ async fn a_recovery_stays_on_the_server_and_the_agent_after_it_speaks() {
     let resolve = Reply::call("resolve_step", json!({"value": "shipped"}));
     let model = ScriptedModel::new([
         Reply::text("SECRET failed").and_call("archive", json!({})),
-        resolve.clone(), resolve,
+        resolve.clone(),
+        resolve,
         "Hello.".into(),
     ]);
     let store = amphi::MemoryJournal::new();

@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod client;
+mod content;
 mod limits;
 mod reconnecting;
 mod storage;
