@@ -44,7 +44,7 @@ impl Default for Limits {
             turns: 1000,
             turn_bytes: 16 << 20,
             history_bytes: 4 << 20,
- write_gap: Duration::from_millis(200),
+            write_gap: Duration::from_millis(200),
         }
     }
 }

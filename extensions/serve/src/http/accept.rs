@@ -130,8 +130,8 @@ impl<S: Store> Visit<S> {
         let run = preparing.map_err(|why| Refusal::bad(why.message()))?.await?;
         if let Err(error) = run.queue().await {
             if error.kind() != ErrorKind::Blocked {
- shared.report(&error);
- }
+                shared.report(&error);
+            }
             return Ok((thread, Accepted::Rejected(failure(&shared.settings, &error))));
         }
         let join = |thread: &mut Thread| {

@@ -46,7 +46,8 @@ pub enum Chunk {
         question: String,
         text: String,
     },
-    Handoff { from: String,
+    Handoff {
+        from: String,
         to: String,
     },
     /// It is streamed, and no part of the history.

@@ -66,7 +66,6 @@ pub fn output_value(output: &ToolOutput) -> Value {
     }
 }
 
-
 pub fn json_or_text(text: &str) -> Value {
     serde_json::from_str(text).ok().filter(is_storable).unwrap_or(text.into())
 }

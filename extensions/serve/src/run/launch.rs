@@ -6,8 +6,8 @@ use std::sync::Arc;
 use amphi_core::body::Plain;
 use amphi_core::platform::BoxFuture;
 use amphi_core::{
-    Agent, Definition, Error, ErrorKind, Event, Extension, Message, Result, Run, RunContext, , RunHandle, RunId, Tool,
-    ToolSet,
+    Agent, Definition, Error, ErrorKind, Event, Extension, Message, Result, Run, RunContext,
+    RunHandle, RunId, Tool, ToolSet,
 };
 use amphi_store::Store;
 use futures_util::StreamExt;
@@ -40,7 +40,8 @@ impl<A: Definition<Input: DeserializeOwned>> Ready for Run<A> {
     fn output(&self) -> Output {
         if TypeId::of::<A>() == TypeId::of::<Plain>() {
             Output::AsAsked
-        } else if [TypeId::of::<String>(), TypeId::of::<()>()].contains(&TypeId::of::<A::Output>()) {
+        } else if [TypeId::of::<String>(), TypeId::of::<()>()].contains(&TypeId::of::<A::Output>())
+        {
             Output::Text
         } else {
             Output::Json
@@ -93,7 +94,11 @@ impl<S: Store> Launcher<S> {
             (agent.tool_set().clone(), agent.journal(store.clone()).sessions(store));
         let launch = move |begin: Begin<'_, S::Claim>, turn: &Turn, caller: &Caller| {
             let tools = turn.tools.iter().map(client_tool).collect::<Result<Vec<_>>>()?;
-            let agent = if tools.is_empty() { agent.clone() } else { agent.clone().extension(ClientTools(tools)) };
+            let agent = if tools.is_empty() {
+                agent.clone()
+            } else {
+                agent.clone().extension(ClientTools(tools))
+            };
             let mut run = match begin {
                 Begin::Resume(lent) => agent.resume(turn.run).journal(lent),
                 Begin::New(key, message) => {
@@ -125,7 +130,8 @@ struct ClientTools(Vec<Tool>);
 
 impl Extension for ClientTools {
     async fn tools(&self, _: &RunContext, tools: &mut ToolSet) -> Result<()> {
-        let new: Vec<_> = self.0.iter().filter(|tool| tools.get(tool.name()).is_none()).cloned().collect();
+        let new: Vec<_> =
+            self.0.iter().filter(|tool| tools.get(tool.name()).is_none()).cloned().collect();
         *tools = tools.clone().with(new);
         Ok(())
     }

@@ -17,7 +17,9 @@ impl Privacy {
         let step = &event.meta().step;
         match *event {
             Event::RunStarted { mode, .. } => self.is_speaking = mode == Mode::Agent,
-            Event::AgentStarted { .. } | Event::CompactionStarted { .. } => self.private.push(step.clone()),
+            Event::AgentStarted { .. } | Event::CompactionStarted { .. } => {
+                self.private.push(step.clone())
+            }
             Event::RecoveryStarted { .. } => {
                 self.private.push(step.clone());
                 self.fallbacks.push(step.clone());
