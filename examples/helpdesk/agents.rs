@@ -65,7 +65,7 @@ pub fn triage(model: Model) -> amphi::Result<Agent> {
         .system("You greet customers, and pass them on as soon as you know what they need.")
         .handoff(billing, "For orders, charges and refunds.")
         .handoff(technical, "For devices that do not work, and for phone support.")
-        .input_guardrail(async |_, message: Message| match has_card_number(&message.text()) {
+        .input_guardrail(async |_, message| match has_card_number(&message.text()) {
             true => Ok(Screening::Block("Please do not send a card number here.".into())),
             false => Ok(Screening::Pass),
         }))

@@ -1,7 +1,8 @@
 //! What of a message, a result or an error a client may see.
 
+use amphi_core::message::FileSource;
 use amphi_core::text::clip;
-use amphi_core::{Error, ErrorKind, FileSource, Image, Message, Part, ToolOutput};
+use amphi_core::{Error, ErrorKind, Image, Message, Part, ToolOutput};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};

@@ -6,12 +6,13 @@ mod content;
 mod launch;
 mod lent;
 mod narrator;
-mod partial;
+
 mod privacy;
 mod relay;
 mod reply;
 mod sweeper;
 mod turns;
+mod typed;
 
 pub use content::{failure, is_storable, user_chunk};
 pub use launch::{Begin, Launcher, Prepare, erase};

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::calls::Calls;
 use super::content::{attachments, call_failure, failure, is_storable, json_or_text, output_value};
 use super::launch::Output;
-use super::partial::Partial;
 use super::privacy::Privacy;
 use super::reply::Replies;
+use super::typed::Typed;
 use crate::caller::Caller;
 use crate::page_tool::is_for_page;
 use crate::record::{Ask, Chunk, End, Log, Need, Outcome, Pause, Voice};
@@ -23,7 +23,7 @@ pub struct Narrator<'a> {
     is_resumed: bool,
     privacy: Privacy,
     replies: Replies,
-    partial: Partial,
+    typed: Typed,
     /// Whether the last request asked for JSON, which is not shown as text.
     expects_json: Option<bool>,
     calls: Calls,
@@ -47,7 +47,7 @@ impl<'a> Narrator<'a> {
             is_resumed: log.get(0).is_some(),
             privacy: Privacy::default(),
             replies: Replies::default(),
-            partial: Partial::default(),
+            typed: Typed::default(),
             expects_json: None,
             calls,
             started: Vec::new(),
@@ -57,12 +57,14 @@ impl<'a> Narrator<'a> {
         };
         log.chunks().for_each(|chunk| this.recall(chunk));
         this.replies.drop_unfinished(&mut this.out);
+        this.out.iter().for_each(|chunk| this.typed.recall(chunk));
         this
     }
 
     fn recall(&mut self, chunk: &Chunk) {
         self.replies.recall(chunk);
         self.calls.recall(chunk);
+        self.typed.recall(chunk);
         match chunk {
             Chunk::Question { id, step, .. } => _ = self.questions.insert(step.clone(), id.clone()),
             Chunk::Reply { question, .. } => self.questions.retain(|_, id| id != question),
@@ -113,7 +115,7 @@ impl<'a> Narrator<'a> {
         let (replies, out) = (&mut self.replies, &mut self.out);
         // Before any withdrawal, which takes back the snapshots too.
         if self.output != Output::Text {
-            out.extend(self.partial.hear(event));
+            out.extend(self.typed.hear(event));
         }
         match event {
             Event::ModelStarted { output, .. } => {
@@ -225,7 +227,7 @@ impl<'a> Narrator<'a> {
             Output::AsAsked => self.expects_json.unwrap_or_else(|| is_structured(output)),
         };
         if is_json {
-            self.out.push(Chunk::Answer { value: json_or_text(output), is_final: true });
+            self.out.push(self.typed.finish(output));
         } else if !output.trim().is_empty() && output.trim() != self.replies.text().trim() {
             self.replies.begin(&StepPath::default(), &mut self.out);
             self.replies.say(Voice::Text, output.into(), &mut self.out);

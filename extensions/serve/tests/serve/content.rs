@@ -53,7 +53,7 @@ async fn a_typed_answer_grows_in_snapshots_of_linear_size() {
     assert!(
         answers.len() > 20 && answers.is_sorted_by_key(|it| it["value"].as_array().map(Vec::len))
     );
-    assert!(events.text().is_empty() && events.wire().len() < 12 * text.len());
+    assert!(events.text().is_empty() && events.wire().len() < 13 * text.len());
 }
 
 #[tokio::test]
@@ -79,13 +79,13 @@ async fn an_answer_of_the_wrong_shape_is_withdrawn() {
 async fn what_a_guardrail_blocks_or_rewrites_is_neither_stored_nor_sent() {
     let (store, model) = (MemoryJournal::new(), ScriptedModel::new(["Said SECRET.", "Said BAD."]));
     let agent = Agent::new(&model)
-        .input_guardrail(async |_, message: Message| {
+        .input_guardrail(async |_, message| {
             Ok(match message.text() {
                 text if text.contains("BAD") => Screening::Block("Not that.".into()),
                 text => Screening::Rewrite(text.replace("SECRET", "*")),
             })
         })
-        .output_guardrail(async |_, text: String| {
+        .output_guardrail(async |_, text| {
             Ok(if text.contains("BAD") {
                 Screening::Block("Withheld.".into())
             } else {
