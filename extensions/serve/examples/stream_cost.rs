@@ -27,7 +27,7 @@ use tokio::time::sleep;
 const STREAMS: usize = 1000;
 const DELTAS: usize = 300;
 const WORD: &str = "token ";
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -52,18 +52,24 @@ async fn compare() -> Result<()> {
                 times.push(measure(way, store, &url).await?);
             }
         }
-        let [bare, direct, ag_ui, chat] = times.map(|(_, mut times)| {
-            times.sort_by(f64::total_cmp);
-            times[ROUNDS / 2]
-        });
-        let served = |time: f64| format!("{time:.0} ms ({:.2})", time / direct);
-        println!(
-            "| {store} | {per_second} | {bare:.0} ms | {direct:.0} ms | {} | {} |",
-            served(ag_ui),
-            served(chat)
-        );
+        let [bare, direct, ag_ui, chat] = times.map(|(_, times)| times);
+        let served = |times: &[f64]| {
+            let ratios = times.iter().zip(&direct).map(|(served, direct)| served / direct);
+            let [least, ratio, most] = spread(&Vec::from_iter(ratios));
+            format!("{:.0} ms, {ratio:.2} ({least:.2} to {most:.2})", spread(times)[1])
+        };
+        let (bare, direct, ag_ui, chat) =
+            (spread(&bare)[1], spread(&direct)[1], served(&ag_ui), served(&chat));
+        println!("| {store} | {per_second} | {bare:.0} ms | {direct:.0} ms | {ag_ui} | {chat} |");
     }
     Ok(())
+}
+
+/// The least, the median and the most.
+fn spread(values: &[f64]) -> [f64; 3] {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    [0, ROUNDS / 2, ROUNDS - 1].map(|index| sorted[index])
 }
 
 /// Speaks Chat Completions. No reply begins until all are open.

@@ -26,8 +26,8 @@ pub struct Limits {
     pub turn_bytes: usize,
     /// How much of a conversation a reload shows, in whole turns from its end. The default is 4 MiB.
     pub history_bytes: usize,
-    /// The longest gap between a stream's writes. The gap is 0.2 ms for each open stream, so that a
-    /// busy server sends many tokens at once. The default is 200 ms.
+    /// The longest gap between a stream's writes. The gap is 0.25 ms for each open stream, so that a
+    /// busy server sends many tokens at once. The default is 250 ms.
     pub write_gap: Duration,
 }
 
@@ -44,7 +44,7 @@ impl Default for Limits {
             turns: 1000,
             turn_bytes: 16 << 20,
             history_bytes: 4 << 20,
-            write_gap: Duration::from_millis(200),
+            write_gap: Duration::from_millis(250),
         }
     }
 }

@@ -24,7 +24,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A stream stays open through a sleep that is shorter than this.
 const SHORT_SLEEP_MS: u64 = 60_000;
-const STREAMS_PER_GAP_MS: usize = 5;
+const STREAMS_PER_GAP_MS: usize = 4;
 
 /// Where a stream begins.
 pub enum Start {

@@ -1,5 +1,8 @@
 //! Runs that outlive their connections and their processes.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use amphi::MemoryJournal;
 use amphi::prelude::*;
 use amphi::store::{RunFilter, Status, Store};
@@ -74,20 +77,14 @@ async fn another_replica_streams_live_and_can_stop_the_run() {
     let (first, second) = (first.all().await, second.all().await);
     assert_eq!((&*first.text(), &*second.text()), ("one two ", "two "));
     assert_eq!((first.status(), second.status()), (&json!("cancelled"), &json!("cancelled")));
-    assert_eq!(store.load_messages("hi").await, ["hi", "one two "]);
+    assert_eq!(session_of(&store).await, ["hi", "one two "]);
 }
 
-trait Messages {
-    async fn load_messages(&self, input: &str) -> Vec<String>;
-}
-
-impl Messages for MemoryJournal {
-    async fn load_messages(&self, input: &str) -> Vec<String> {
-        let runs = self.list_runs(RunFilter::default()).await.unwrap();
-        let run = runs.iter().find(|run| run.input.text() == input).unwrap();
-        let session = amphi::SessionStore::load(self, run.session.as_ref().unwrap()).await.unwrap();
-        session.messages.iter().map(|message| message.text().into()).collect()
-    }
+/// What the model will be told of the one conversation in `store`.
+async fn session_of(store: &MemoryJournal) -> Vec<String> {
+    let id = store.list_runs(RunFilter::default()).await.unwrap().remove(0).session.unwrap();
+    let session = amphi::SessionStore::load(store, &id).await.unwrap();
+    session.messages.iter().map(|message| message.text().into()).collect()
 }
 
 /// Streams half a reply in a process that then dies, and gives the last cursor.
@@ -115,7 +112,7 @@ async fn a_dead_process_s_run_goes_on_unasked_and_its_half_reply_is_withdrawn() 
     let client = Client::new(server(agent).store(store.clone()).router());
     settles(&client, "done").await;
     assert_eq!(client.transcript().await, ["hi", "Other words.", "next", "Second."]);
-    assert_eq!(store.load_messages("hi").await, ["hi", "Other words.", "next", "Second."]);
+    assert_eq!(session_of(&store).await, ["hi", "Other words.", "next", "Second."]);
 
     let again = client.with("last-event-id", &cursor);
     let rest = again.get("/chat/t/stream").await.all().await;
@@ -198,4 +195,43 @@ async fn a_shutdown_lets_the_step_finish_and_leaves_the_rest_to_the_next_process
     let next = Client::new(server(refunds(ScriptedModel::default()).0).store(store).router());
     let rest = next.with("last-event-id", &first.cursor).get("/chat/t/stream").await.all().await;
     assert_eq!((&*rest.text(), rest.of("tool-approval-request").len()), (" now.", 1));
+}
+
+#[tokio::test]
+async fn a_run_that_cannot_go_on_fails_in_the_end_and_frees_its_conversation() {
+    let (store, model) = (
+        MemoryJournal::new(),
+        ScriptedModel::new([Reply::call("refund", json!({})), "Next.".into()]),
+    );
+    let (agent, count) = refunds(&model);
+    let old = server(agent.clone()).store(store.clone()).start();
+    let asked = Client::new(old.router()).chat("pay").await.all().await;
+    old.shutdown().await;
+
+    // The new code cannot set the run up.
+    let is_broken = Arc::new(AtomicBool::new(true));
+    let flag = is_broken.clone();
+    let new = server(agent).store(store.clone()).on_error(|_| ()).prepare(move |run, _| {
+        std::future::ready(if flag.load(SeqCst) { Err("no such plan".into()) } else { Ok(run) })
+    });
+    let client = Client::new(new.router());
+    let id = store.open_waits().await.unwrap().remove(0).run;
+    let answered = client.approve(&asked.one("tool-approval-request")["approvalId"], true).await;
+    // In place of the two minutes that the delays take.
+    let hurrying = async {
+        loop {
+            store
+                .update_run(id, Box::new(|state, now| state.due_ms = state.due_ms.map(|_| now)))
+                .await
+                .unwrap();
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    let failed = tokio::select! { events = answered.all() => events, never = hurrying => never };
+    assert_eq!(
+        (&failed.one("error")["errorText"], count.load(SeqCst)),
+        (&json!("The reply failed."), 0)
+    );
+    is_broken.store(false, SeqCst);
+    assert_eq!(client.chat("hello").await.all().await.text(), "Next.");
 }
