@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 import * as agUi from "./ag-ui.ts";
 import { type Chat, CLIENTS, ends, outline, texts } from "./ai.ts";
-import { Helpdesk } from "./helpdesk.ts";
+import { Helpdesk, until } from "./helpdesk.ts";
 
 const RIVERS: object = { value: ["The Nile", "The Po"], final: true };
 
@@ -81,6 +81,21 @@ for (const { version, connect, reload } of CLIENTS) {
     assert.deepEqual(
       parts(chat).map((it) => it.state),
       states,
+    );
+  });
+
+  test(`ai ${version}: an approved call that goes on to wait for staff is not posted again`, async (t) => {
+    const chat = connect(await start(t, "staff"));
+    await chat.sendMessage({ text: "Hi" });
+    await chat.addToolApprovalResponse({ id: parts(chat)[0].approval.id, approved: true });
+    await until(
+      () =>
+        assert.ifError(chat.error) ??
+        (chat.status === "ready" && parts(chat)[0].state === "input-available"),
+    );
+    assert.deepEqual(
+      [parts(chat).length, chat.lastMessage!.metadata],
+      [1, { status: "waiting", approvals: [] }],
     );
   });
 

@@ -51,7 +51,14 @@ async fn main() -> amphi::Result<()> {
     let script = [Reply::call("billing", json!({"input": "Pay."})), "Settled.".into()];
     let nested = Agent::new(ScriptedModel::new(script)).tools(inner.into_tool("billing", "Bill."));
 
+    let ask_staff = async |_, cx: ToolContext| cx.request_approval("staff").await.map(drop);
+    let tool =
+        Tool::new("pay", "Pay.", json!({"type": "object"}), ask_staff)?.idempotent().approval(true);
+    let twice = Agent::new(ScriptedModel::new([Reply::call("pay", json!({}))])).tools(tool);
+    let staff = Server::local(twice).may_approve(|_, request| request.question.reason != "staff");
+
     let routes = Router::new()
+        .nest("/staff", staff.router())
         .nest("/rich", Server::local(rich).router())
         .nest("/typed", typed.router())
         .nest("/checked", Server::local(checked).router())

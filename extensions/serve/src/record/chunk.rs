@@ -138,6 +138,16 @@ pub struct Ask {
     pub need: Need,
 }
 
+impl Ask {
+    /// The call that it is about.
+    pub fn call(&self) -> Option<&Call> {
+        match &self.need {
+            Need::Approval { call, .. } | Need::PageResult(call) => Some(call),
+            Need::Answer { .. } => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {

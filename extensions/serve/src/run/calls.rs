@@ -6,7 +6,7 @@ use amphi_core::{ApprovalRequest, StepPath, ToolCall};
 use serde_json::Value;
 
 use super::content::{INTERRUPTED, json_or_text};
-use crate::record::{Call, Chunk, Need, Outcome};
+use crate::record::{Ask, Call, Chunk, Need, Outcome};
 
 pub struct Calls {
     /// The turn's number.
@@ -19,7 +19,8 @@ pub struct Calls {
 struct Shown {
     call: Call,
     has_ended: bool,
-    is_for_page: bool,
+    /// What the last pause asked about it.
+    asked: Option<Need>,
 }
 
 impl Calls {
@@ -36,10 +37,10 @@ impl Calls {
                 ended.for_each(|shown| shown.has_ended = true);
             }
             Chunk::Pause(pause) => {
-                for ask in &pause.asks {
-                    if let Need::PageResult(call) = &ask.need {
-                        self.shown.entry(call.step.clone()).and_modify(|it| it.is_for_page = true);
-                    }
+                for shown in self.shown.values_mut() {
+                    let is_it =
+                        |ask: &&Ask| ask.call().is_some_and(|call| call.id == shown.call.id);
+                    shown.asked = pause.asks.iter().find(is_it).map(|ask| ask.need.clone());
                 }
             }
             _ => {}
@@ -48,7 +49,7 @@ impl Calls {
 
     fn note(&mut self, call: Call) {
         self.ids.insert(call.id.clone());
-        self.shown.insert(call.step.clone(), Shown { call, has_ended: false, is_for_page: false });
+        self.shown.insert(call.step.clone(), Shown { call, has_ended: false, asked: None });
     }
 
     /// Shows the call at `step`, or changes the input that it was shown with.
@@ -110,9 +111,20 @@ impl Calls {
         out.push(Chunk::Output {
             call: shown.call.id.clone(),
             outcome,
-            is_from_page: shown.is_for_page,
+            is_from_page: matches!(shown.asked, Some(Need::PageResult(_))),
         });
         true
+    }
+
+    /// Shows again each call that was answered and has not ended. Vercel's client would otherwise
+    /// keep posting its answer.
+    pub fn confirm_answered(&self, still_open: &[Ask], out: &mut Vec<Chunk>) {
+        let is_open = |id: &str| still_open.iter().filter_map(Ask::call).any(|call| call.id == id);
+        let answered = self
+            .shown
+            .values()
+            .filter(|it| it.asked.is_some() && !it.has_ended && !is_open(&it.call.id));
+        out.extend(answered.map(|shown| Chunk::Call(shown.call.clone())));
     }
 
     /// Gives each call a result, without which a client would wait for ever.

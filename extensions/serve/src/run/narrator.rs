@@ -249,7 +249,9 @@ impl<'a> Narrator<'a> {
         }
         self.replies.settle(&mut self.out);
         let mut has_own_step = false;
-        let asks = waits.iter().filter_map(|wait| self.ask(wait, &mut has_own_step)).collect();
+        let asks: Vec<_> =
+            waits.iter().filter_map(|wait| self.ask(wait, &mut has_own_step)).collect();
+        self.calls.confirm_answered(&asks, &mut self.out);
         let due_ms = waits.iter().filter_map(|wait| wait.due_ms).min();
         let waits = waits.iter().map(|wait| wait.id.clone()).collect();
         self.out.push(Chunk::Pause(Pause { asks, waits, due_ms }));
