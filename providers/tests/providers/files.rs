@@ -168,3 +168,32 @@ async fn one_function_resolves_images_and_files() {
     );
     assert_eq!(content[2]["source"]["url"], "https://files.example/p");
 }
+
+#[tokio::test]
+async fn claude_cites_all_documents_or_none_and_never_beside_its_own_format() {
+    let schema = json!({"type": "object", "properties": {}, "additionalProperties": false});
+    for (file, cited) in [(pdf(), 0), (pdf().cited(), 2)] {
+        let [_, mut request] = requests(File::text("From a tool."));
+        request.messages.push(Message::user("And this").with(file));
+        request.output = amphi_core::OutputFormat::new("Answer", schema.clone()).ok();
+        let body = sent("anthropic:claude-opus-5", &request).await;
+        assert_eq!(find(&body, "citations"), vec![&json!({"enabled": true}); cited]);
+        assert_eq!(body["output_config"]["format"].is_null(), cited > 0);
+    }
+}
+
+#[tokio::test]
+async fn a_pdf_that_is_given_as_an_image_goes_as_the_file_that_it_is() {
+    let ask =
+        async |spec, part: Part| sent(spec, &Request::new([Message::user("See").with(part)])).await;
+    for spec in ["anthropic:claude-opus-5", "openai:gpt-5.5"] {
+        let file = ask(spec, File::bytes("application/pdf", "%PDF").into()).await;
+        for image in [
+            Image::bytes("application/pdf", "%PDF"),
+            Image::bytes("image/png", "%PDF"),
+            Image::url(PDF_URL),
+        ] {
+            assert_eq!(ask(spec, image.into()).await, file);
+        }
+    }
+}
