@@ -45,6 +45,9 @@ pub use amphi_recipes as recipes;
 #[cfg(feature = "restate")]
 #[doc(inline)]
 pub use amphi_restate as restate;
+#[cfg(feature = "serve")]
+#[doc(inline)]
+pub use amphi_serve as serve;
 #[cfg(feature = "sqlite")]
 #[doc(inline)]
 pub use amphi_sqlite as sqlite;
@@ -118,6 +121,8 @@ mod manual {
         restate: "../docs/restate.md",
         #[cfg(feature = "trace")]
         tracing: "../docs/tracing.md",
+        #[cfg(all(feature = "serve", feature = "sqlite"))]
+        serving: "../docs/serving.md",
         cli: "../docs/cli.md",
     }
 }
