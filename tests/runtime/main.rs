@@ -4,6 +4,7 @@ mod agent_forms;
 mod aliases;
 mod approvals;
 mod arguments;
+mod combined;
 mod common;
 mod compaction;
 mod composition;

@@ -284,6 +284,20 @@ impl<A: Definition> Agent<A> {
         &self.config.tools
     }
 
+    /// Its tools, and those of all its specialists. A name may come more than once.
+    pub fn team_tools(&self) -> ToolSet {
+        fn all(config: &Config) -> ToolSet {
+            let specialists = config.specialists.iter().map(|(specialist, _)| all(specialist));
+            specialists.fold(config.tools.clone(), ToolSet::with)
+        }
+        all(&self.config)
+    }
+
+    /// Whether it has a journal or a source of sessions.
+    pub fn has_store(&self) -> bool {
+        self.config.journal.is_some() || self.config.sessions.is_some()
+    }
+
     /// The value that the `#[agent]` impl is for.
     pub fn knowledge(&self) -> &A {
         &self.this

@@ -19,11 +19,16 @@ use crate::run::{Launcher, Prepare, erase};
 use crate::service::Service;
 use crate::shared::{Settings, Shared};
 
+const HIDDEN_STORE: &str = "the agent has a journal or sessions, which the server would replace with \
+    memory: give the store to `Server::store`";
+
 /// An agent behind HTTP. See the [crate](crate)'s example.
 #[must_use = "a server does nothing until it listens or is started"]
 pub struct Server<A: Definition = amphi_core::body::Plain, S: Store = MemoryJournal> {
     agent: Agent<A>,
     store: S,
+    /// Whether the default store would replace one of the agent's, and so lose what should be kept.
+    hides_store: bool,
     prepare: Prepare<A>,
     settings: Settings,
 }
@@ -52,6 +57,7 @@ impl<A: Definition<Input: DeserializeOwned>> Server<A> {
             report: Box::new(|error| eprintln!("amphi: {}", printable(error.message()))),
         };
         Self {
+            hides_store: agent.has_store(),
             agent,
             store: MemoryJournal::new(),
             prepare: erase(async |run, _| Ok(run)),
@@ -76,7 +82,13 @@ impl<A: Definition<Input: DeserializeOwned>, S: Store> Server<A, S> {
     /// Where runs, sessions and conversations are kept. It takes the place of the agent's own journal
     /// and session store. The default is a [`MemoryJournal`], which ends with the process.
     pub fn store<T: Store>(self, store: T) -> Server<A, T> {
-        Server { agent: self.agent, store, prepare: self.prepare, settings: self.settings }
+        Server {
+            agent: self.agent,
+            store,
+            hides_store: false,
+            prepare: self.prepare,
+            settings: self.settings,
+        }
     }
 
     /// Sets up each run for its caller: its model, tools, data or type of answer. It is called when a
@@ -153,9 +165,10 @@ impl<A: Definition<Input: DeserializeOwned>, S: Store> Server<A, S> {
     /// of it lasts.
     ///
     /// # Panics
-    /// Outside a Tokio runtime.
+    /// Outside a Tokio runtime, or if the agent has a store and the server was given none.
     pub fn start(self) -> Service<S> {
-        let Self { agent, store, prepare, settings } = self;
+        assert!(!self.hides_store, "{HIDDEN_STORE}");
+        let Self { agent, store, prepare, settings, .. } = self;
         let (feeds, quotas, watching, stopping) = Default::default();
         Service::start(Arc::new(Shared {
             agent: agent.journal_name().to_owned(),
@@ -179,6 +192,9 @@ impl<A: Definition<Input: DeserializeOwned>, S: Store> Server<A, S> {
     /// # Errors
     /// If the address cannot be bound, or the server is [`local`](Self::local) and it is not loopback.
     pub async fn listen(self, address: impl ToSocketAddrs) -> Result<()> {
+        if self.hides_store {
+            return Err(Error::new(ErrorKind::Config, HIDDEN_STORE));
+        }
         let addresses: Vec<_> = tokio::net::lookup_host(address).await?.collect();
         if let Some(open) =
             addresses.iter().find(|it| self.settings.is_local && !it.ip().is_loopback())

@@ -90,8 +90,7 @@ impl<S: Store> Launcher<S> {
     where
         A: Definition<Input: DeserializeOwned>,
     {
-        let (tools, agent) =
-            (agent.tool_set().clone(), agent.journal(store.clone()).sessions(store));
+        let (tools, agent) = (agent.team_tools(), agent.journal(store.clone()).sessions(store));
         let launch = move |begin: Begin<'_, S::Claim>, turn: &Turn, caller: &Caller| {
             let tools = turn.tools.iter().map(client_tool).collect::<Result<Vec<_>>>()?;
             let agent = if tools.is_empty() {

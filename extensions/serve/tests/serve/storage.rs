@@ -95,3 +95,11 @@ async fn a_run_that_is_not_the_server_s_is_left_alone() {
     assert!(model.requests().is_empty());
     assert_eq!(agent.resume(id).await.unwrap().output, "Mine.");
 }
+
+#[tokio::test]
+async fn an_agent_s_own_store_is_never_replaced_by_memory() {
+    let model = amphi_core::testing::ScriptedModel::default();
+    let agent = amphi_core::Agent::new(model).sessions(amphi_core::MemoryStore::new());
+    let refusal = amphi_serve::Server::local(agent).listen("127.0.0.1:0").await.unwrap_err();
+    assert!(refusal.message().contains("`Server::store`"), "{refusal}");
+}
