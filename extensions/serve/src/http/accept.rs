@@ -93,7 +93,7 @@ impl<S: Store> Visit<S> {
         let mut checked = Vec::new();
         for ask in &pause.asks {
             if let Some(answer) = answers.iter().rfind(|answer| answer.is_for(ask)) {
-                checked.push((&ask.id, answer.resolution(&ask.need, most_bytes)?));
+                checked.push((&ask.id, answer.resolution(&ask.need, &self.caller.id, most_bytes)?));
             }
         }
         for (id, resolution) in checked {

@@ -2,7 +2,7 @@
 //! its approvals and results only those that the run waits for.
 
 use amphi_core::text::clip;
-use amphi_core::{File, Image, Message, Part, Resolution, Role};
+use amphi_core::{Decision, File, Image, Message, Part, Resolution, Role};
 use axum::http::StatusCode;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -73,12 +73,14 @@ impl Answer {
     pub fn resolution(
         &self,
         need: &Need,
+        caller: &str,
         most_bytes: usize,
     ) -> Result<Option<Resolution>, Refusal> {
         let unfit =
             |what: &str| Refusal::bad(format!("the answer to `{}` must be {what}", self.id));
         let checked =
             |text: &str| check_text("an answer", text, most_bytes).map(|()| text.to_owned());
+        let signed = |decision: Decision| decision.by(caller).into();
         Ok(Some(match (need, &self.value) {
             (_, Ok(value)) if !is_storable(value) => {
                 return Err(unfit("at most 100 levels deep"));
@@ -89,7 +91,7 @@ impl Answer {
                 let text = value.get("answer").unwrap_or(value).as_str();
                 Resolution::Answer(checked(text.ok_or_else(|| unfit("text"))?)?)
             }
-            (Need::Approval { .. }, Err(reason)) => Resolution::Deny(checked(reason)?),
+            (Need::Approval { .. }, Err(reason)) => signed(Decision::deny(checked(reason)?)),
             (Need::Approval { .. }, Ok(value)) => {
                 let verdict = match *value {
                     Value::Bool(approved) => Ok(Verdict { approved, reason: None, value: None }),
@@ -98,10 +100,10 @@ impl Answer {
                 match verdict
                     .map_err(|why| unfit(&format!("`{{\"approved\": true}}` or `false`: {why}")))?
                 {
-                    Verdict { approved: true, value, .. } => Resolution::Approve(value),
-                    Verdict { reason, .. } => {
-                        Resolution::Deny(checked(reason.as_deref().unwrap_or("the user declined"))?)
-                    }
+                    Verdict { approved: true, value, .. } => signed(Decision::Approve { value }),
+                    Verdict { reason, .. } => signed(Decision::deny(checked(
+                        reason.as_deref().unwrap_or("the user declined"),
+                    )?)),
                 }
             }
         }))

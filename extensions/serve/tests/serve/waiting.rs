@@ -187,3 +187,14 @@ async fn a_client_s_own_tools_need_the_application_s_leave() {
     assert_eq!(client.post("/ag-ui", post).await.all().await.text(), "Noted.");
     assert!(format!("{:?}", model.requests()[1].messages).contains("at home"));
 }
+
+#[tokio::test]
+async fn the_journal_says_that_a_person_approved() {
+    let store = MemoryJournal::new();
+    let client = Client::new(server(refunds(script()).0).store(store.clone()).router());
+    let asked = client.chat("refund").await.all().await;
+    let run = store.open_waits().await.unwrap()[0].run;
+    client.approve(&asked.one("tool-approval-request")["approvalId"], true).await.all().await;
+    let steps = serde_json::to_string(&Vec::from_iter(store.steps_of(run).await.unwrap())).unwrap();
+    assert!(steps.contains(r#""by":{"person":"#), "{steps}");
+}
