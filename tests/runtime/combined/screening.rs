@@ -214,7 +214,7 @@ async fn a_reply_that_is_blocked_at_its_first_piece_is_charged() {
 #[tokio::test]
 async fn a_fallback_is_asked_if_the_guardrail_has_held_everything_back() {
     let first = ScriptedModel::new([Reply::text("Half a sent").then_fail(outage())]);
-    let model = Model::from(&first).or(&ScriptedModel::new(["Fine."]));
+    let model = Model::from(&first).or(ScriptedModel::new(["Fine."]));
     let (events, ended) = collect(by_sentence(Agent::new(model)).run("go")).await;
     assert!(ended.is_ok(), "streamed {:?}, and failed with {:?}", streamed(&events), ended.err());
 }
