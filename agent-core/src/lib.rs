@@ -65,6 +65,8 @@ topics! {
     provider [Delta, Deltas, Effort, Finish, IntoModel, OutputFormat, Price, Provider, ProviderTool, Purpose, Request, Response, ToolChoice, Usage]
         values::{Delta, Deltas, Effort, Finish, OutputFormat, Provider, Purpose, Request, Response, ToolChoice}
         values::{IntoModel, ToolSpecs, Usage, WireCache, WireKey} values::{Price, Prices, ProviderTool, ProviderToolKind};
+    /// Turning texts into vectors, and bringing an embedding model of your own.
+    embedding [Embedder] values::{Embedder, EmbeddingProvider, Embeddings, TextKind};
     /// Limits on money.
     cost [CostBudget] engine::{CostBudget};
     /// What a workflow goes on with when one of its steps has failed.
