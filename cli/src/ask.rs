@@ -52,15 +52,11 @@ impl Ask {
         if !self.json {
             return self.show().await.map(|()| ExitCode::SUCCESS);
         }
-        let (report, code) = match self.call(|_| ()).await {
-            Ok(response) => (report(&response), ExitCode::SUCCESS),
-            Err(error) => {
-                let error = json!({"kind": error.kind(), "message": error.message()});
-                (json!({"error": error}), ExitCode::FAILURE)
-            }
-        };
-        terminal::print_json(&report.to_string())?;
-        Ok(code)
+        match self.call(|_| ()).await {
+            Ok(response) => terminal::print_json(&report(&response).to_string())?,
+            Err(error) => return terminal::print_json_error(&error),
+        }
+        Ok(ExitCode::SUCCESS)
     }
 
     async fn call(&self, mut on_delta: impl FnMut(Delta<'_>) + Send) -> Result<Response> {

@@ -4,6 +4,7 @@ mod ask;
 mod attachment;
 mod completions;
 mod doctor;
+mod embed;
 mod model;
 mod new;
 mod recipes;
@@ -35,6 +36,7 @@ struct Cli {
 enum Command {
     New(new::New),
     Ask(ask::Ask),
+    Embed(embed::Embed),
     Doctor(doctor::Doctor),
     Runs(runs::Runs),
     Recipes(recipes::Recipes),
@@ -47,6 +49,7 @@ async fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::New(new) => new.run(),
         Command::Ask(ask) => ask.run().await,
+        Command::Embed(embed) => embed.run().await,
         Command::Doctor(doctor) => doctor.run().await,
         Command::Runs(runs) => runs.run().await,
         Command::Recipes(recipes) => recipes.run().await,

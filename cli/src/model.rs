@@ -5,7 +5,7 @@ use std::time::Duration;
 use amphi::ModelBuilder;
 
 /// Whoever waits at a terminal would rather see a rate limit than sit through it.
-const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(10);
+pub const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct ModelOptions {

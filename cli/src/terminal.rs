@@ -1,9 +1,11 @@
 //! Writing text that a model or a server wrote.
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use amphi::platform::unix_millis;
 use amphi::text::printable;
+use serde_json::json;
 
 /// Writes to standard output, at once.
 pub fn print(text: &str) -> io::Result<()> {
@@ -19,6 +21,13 @@ pub fn print_json(json: &str) -> io::Result<()> {
         if c.is_control() { line += &format!("\\u{:04x}", u32::from(c)) } else { line.push(c) }
     }
     print(&(line + "\n"))
+}
+
+/// Ends a command that was asked for JSON with its error in that form.
+pub fn print_json_error(error: &amphi::Error) -> amphi::Result<ExitCode> {
+    let error = json!({"error": {"kind": error.kind(), "message": error.message()}});
+    print_json(&error.to_string())?;
+    Ok(ExitCode::FAILURE)
 }
 
 /// Writes to standard error. If that fails, there is nowhere left to say so.

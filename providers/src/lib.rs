@@ -25,11 +25,14 @@ pub mod cloud;
 #[cfg(feature = "bedrock")]
 mod converse;
 mod decode;
+mod embed;
 mod encode;
 mod error;
 #[cfg(feature = "gemini")]
 mod gemini;
 mod json;
+#[cfg(all(feature = "local", not(target_family = "wasm")))]
+mod local;
 #[cfg(feature = "ollama")]
 mod ollama;
 #[cfg(feature = "prices")]
@@ -55,4 +58,6 @@ pub mod wire {
     pub use crate::encode::WireFormat;
     pub use crate::transport::{Auth, Outgoing};
 }
-pub use setup::{ModelBuilder, model, model_from_env};
+pub use setup::{
+    EmbedderBuilder, ModelBuilder, embedder, embedder_from_env, model, model_from_env,
+};

@@ -106,8 +106,10 @@ impl Embedder {
             return Err(Error::new(ErrorKind::InvalidReply, message));
         }
         // A server that counted nothing did not work for nothing.
-        if made.usage.total() > 0 {
+        if made.usage.total() > 0 && made.usage.priced_calls == 0 {
             made.usage = priced(&self.prices, made.usage);
+            // The one price covers every request that it took.
+            made.usage.priced_calls *= made.usage.model_calls.max(1);
         }
         Ok(made)
     }

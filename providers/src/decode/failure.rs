@@ -20,6 +20,7 @@ const OVERFLOW: &[&str] = &[
     "prompt is too long",
     "input too long",
     "input is too long",
+    "too large to process",
     "maximum context length",
     "maximum prompt length",
     "maximum model length",
@@ -194,7 +195,7 @@ fn classify(status: Option<u16>, body: &[u8]) -> Error {
 }
 
 /// The start of a body that is no JSON error, such as a proxy's page, on one line.
-pub(super) fn excerpt(body: &[u8]) -> String {
+pub(crate) fn excerpt(body: &[u8]) -> String {
     let text = String::from_utf8_lossy(&body[..body.len().min(MOST_EXCERPT_BYTES)]);
     let words: Vec<_> =
         text.split(|c: char| c == ' ' || c.is_control()).filter(|w| !w.is_empty()).collect();

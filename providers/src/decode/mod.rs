@@ -22,7 +22,7 @@ pub(crate) use asked::Asked;
 pub(crate) use citations::{annotation, citation};
 pub(crate) use decoder::Decoder;
 pub(crate) use ending::Ending;
-pub(crate) use failure::{rejection, stream_error};
+pub(crate) use failure::{excerpt, rejection, stream_error};
 pub(crate) use opening::without_thought;
 pub(crate) use reader::Reader;
 pub(crate) use reply::{Reply, Slot};

@@ -29,6 +29,13 @@ impl Body {
         }
     }
 
+    /// One that shares nothing with others.
+    pub fn whole(json: Bytes) -> Self {
+        let mut body = Self::new(1, Arc::default());
+        body.push(json);
+        body
+    }
+
     pub fn push(&mut self, chunk: Bytes) {
         self.remaining += chunk.len();
         self.chunks.push(chunk);

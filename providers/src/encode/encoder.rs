@@ -390,7 +390,7 @@ fn drop_unset(settings: &mut Value) {
 }
 
 /// A merge patch takes the `null` fields out of objects, but not out of those in a list.
-fn drop_nulls_in_lists(value: &mut Value, is_in_list: bool) {
+pub(crate) fn drop_nulls_in_lists(value: &mut Value, is_in_list: bool) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls_in_lists(item, true)),
         Value::Object(fields) => fields.retain(|_, field| {

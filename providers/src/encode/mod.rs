@@ -22,7 +22,7 @@ pub(crate) mod strict;
 
 pub(crate) use adapter::{Adapter, Layout, MakeAdapter, path_segment};
 pub(crate) use body::Body;
-pub(crate) use encoder::Encoder;
+pub(crate) use encoder::{Encoder, drop_nulls_in_lists};
 pub use format::WireFormat;
 pub(crate) use history::Turn;
 pub use options::StructuredOutput;

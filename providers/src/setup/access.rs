@@ -9,7 +9,6 @@ use url::Url;
 use super::builder::{ModelBuilder, Traffic, variable};
 use super::clouds;
 use super::vendors::{VENDORS, Vendor};
-use crate::encode::Adapter;
 use crate::error::misconfigured;
 use crate::transport::{Secrets, backend};
 
@@ -130,10 +129,9 @@ impl ModelBuilder {
         &self,
         vendor: &Vendor,
         base: &Url,
-        adapter: &dyn Adapter,
+        mut own: Vec<(&'static str, &'static str)>,
     ) -> Result<(HeaderMap, Secrets)> {
         let credentials = self.credentials(vendor, base)?;
-        let mut own = adapter.headers();
         own.push(("content-type", "application/json"));
         own.extend(backend::own_header(vendor.prefix));
         let others =

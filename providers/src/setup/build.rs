@@ -9,9 +9,11 @@ use super::access::is_secret;
 use super::builder::{ModelBuilder, Traffic};
 use super::clouds;
 use super::vendors::{OUTSIDE, Vendor, sections};
-use crate::encode::{Adapter, Encoder};
+use crate::encode::Encoder;
 use crate::profile::{self, Profile};
-use crate::transport::{Http, Learned, Limiter, Player, Recorder, Replayed, Timeouts, backend};
+use crate::transport::{
+    Http, Learned, Limiter, Link, Player, Recorder, Replayed, Timeouts, backend,
+};
 
 /// The model that `AMPHI_MODEL` names, with `AMPHI_BASE_URL`, `AMPHI_BEHAVES_AS` and
 /// `AMPHI_PROFILE` if they are set.
@@ -25,42 +27,46 @@ impl ModelBuilder {
     /// # Errors
     /// If the name, the URL, a header or a recording is not valid, or a needed key is missing.
     pub fn build(self) -> Result<Model> {
-        let parts = self.encoder()?;
+        let (vendor, name, base, encoder) = self.encoder()?;
         #[cfg(feature = "prices")]
-        if let (vendor, .., Encoder { options, .. }) = &parts
-            && (options.is_own || vendor.is_preset)
-            && !matches!(vendor.prefix, "" | "ollama" | "lmstudio" | "llamacpp" | "vllm")
-        {
-            let spec = format!("{}:{}", vendor.prefix, self.like(&options.model));
-            return Ok(self
-                .assemble(parts)?
-                .priced(crate::prices::PriceTable::bundled().of(&spec)));
-        }
-        self.assemble(parts)
+        let prices = self.prices(vendor, &encoder.options.model, encoder.options.is_own);
+        let path = encoder.adapter.path(base.path().trim_end_matches('/'));
+        let (own_headers, assets) = (encoder.adapter.headers(), self.assets.clone());
+        let encoder = Learned::new(encoder);
+        let model = match self.player()? {
+            Some(player) => Model::new(Replayed { name, encoder, assets, player }),
+            None => {
+                let link = self.link(vendor, base, &path, own_headers)?;
+                Model::new(Http { name, encoder, assets, link })
+            }
+        };
+        #[cfg(feature = "prices")]
+        let model = prices.into_iter().fold(model, Model::priced);
+        Ok(model)
     }
 
-    fn assemble(
-        self,
-        (vendor, name, base, encoder): (&Vendor, String, Url, Encoder),
-    ) -> Result<Model> {
-        let assets = self.assets.clone();
-
-        let (recorder, player) = match &self.traffic {
-            Traffic::Live => (None, None),
-            Traffic::Record(path) => (Some(Recorder::new(path)?), None),
-            Traffic::ReplayFile(path) => (None, Some(Player::open(path)?)),
-            Traffic::ReplayText(text) => (None, Some(Player::new(text, "the recording".into())?)),
-        };
-        if let Some(player) = player {
-            return Ok(Model::new(Replayed {
-                name,
-                encoder: Learned::new(encoder),
-                assets,
-                player,
-            }));
+    /// The recording that answers in place of the provider, if there is one.
+    pub(super) fn player(&self) -> Result<Option<Player>> {
+        match &self.traffic {
+            Traffic::Live | Traffic::Record(_) => Ok(None),
+            Traffic::ReplayFile(path) => Player::open(path).map(Some),
+            Traffic::ReplayText(text) => Player::new(text, "the recording".into()).map(Some),
         }
+    }
 
-        let (headers, mut secrets) = self.headers(vendor, &base, &*encoder.adapter)?;
+    /// The way to `path`, which begins with the base URL's own.
+    pub(super) fn link(
+        self,
+        vendor: &Vendor,
+        base: Url,
+        path: &str,
+        own_headers: Vec<(&'static str, &'static str)>,
+    ) -> Result<Link> {
+        let recorder = match &self.traffic {
+            Traffic::Record(path) => Some(Recorder::new(path)?),
+            _ => None,
+        };
+        let (headers, mut secrets) = self.headers(vendor, &base, own_headers)?;
         let has_key = self.api_key.is_some() || headers.values().any(|value| value.is_sensitive());
         let auth = match self.auth {
             None if !has_key => clouds::credentials(vendor.prefix, &base)?,
@@ -70,7 +76,7 @@ impl ModelBuilder {
         base.query_pairs()
             .filter(|(name, _)| is_secret(name))
             .for_each(|(_, key)| secrets.add(&key));
-        let url = endpoint(base, &*encoder.adapter);
+        let url = endpoint(base, path);
         #[cfg(not(target_family = "wasm"))]
         let client = match self.client {
             Some(client) => backend::checked(client, &headers, auth.is_some())?,
@@ -85,22 +91,22 @@ impl ModelBuilder {
             keep_alives: or_minutes(10),
             are_defaults: self.idle_timeout.is_none(),
         };
-        let retries = self.retries;
-        let http = Http {
-            name,
-            encoder: Learned::new(encoder),
-            assets,
-            client,
-            url,
-            headers,
-            auth,
-            limiter: self.limiter,
-            secrets,
-            retries,
-            timeouts,
-            recorder,
-        };
-        Ok(Model::new(http))
+        let (limiter, retries) = (self.limiter, self.retries);
+        Ok(Link { client, url, headers, auth, limiter, secrets, retries, timeouts, recorder })
+    }
+
+    /// The list prices of a model that is the vendor's to charge for.
+    #[cfg(feature = "prices")]
+    pub(super) fn prices(
+        &self,
+        vendor: &Vendor,
+        model: &str,
+        is_own: bool,
+    ) -> Option<impl amphi_core::provider::Prices + use<>> {
+        let is_charged = (is_own || vendor.is_preset)
+            && !matches!(vendor.prefix, "" | "ollama" | "lmstudio" | "llamacpp" | "vllm");
+        let spec = format!("{}:{}", vendor.prefix, self.like(model));
+        is_charged.then(|| crate::prices::PriceTable::bundled().of(&spec))
     }
 
     /// What the model can do, by its name and these settings. It needs no key.
@@ -150,16 +156,15 @@ impl ModelBuilder {
     }
 
     /// The name of the model that this one behaves as.
-    fn like<'a>(&'a self, model: &'a str) -> &'a str {
+    pub(super) fn like<'a>(&'a self, model: &'a str) -> &'a str {
         let Some(like) = self.behaves_as.as_deref() else { return model };
         Vendor::of(like).map_or(like.trim(), |(_, name)| name)
     }
 }
 
-/// The adapter's path under the base URL, whose query stays.
-fn endpoint(mut url: Url, adapter: &dyn Adapter) -> Url {
-    let path = adapter.path(url.path().trim_end_matches('/'));
-    let (path, query) = path.split_once('?').unwrap_or((&path, ""));
+/// The base URL with another path. Its query stays.
+fn endpoint(mut url: Url, path: &str) -> Url {
+    let (path, query) = path.split_once('?').unwrap_or((path, ""));
     let query = format!("{}&{query}", url.query().unwrap_or_default());
     url.set_path(path);
     url.set_query(Some(query.trim_matches('&')).filter(|query| !query.is_empty()));

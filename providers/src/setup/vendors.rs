@@ -155,15 +155,28 @@ impl Vendor {
 
     /// The prefix whose protocol is spoken: a cloud serves several, and a preset is only a URL.
     pub fn protocol(&self, is_claude: bool, base: &Url) -> Result<&'static str> {
-        let (protocol, feature, is_built) = match self.prefix {
-            "azure" if is_deployment(base) => ("openai-chat", "azure", cfg!(feature = "azure")),
-            "azure" => ("openai", "azure", cfg!(feature = "azure")),
-            "vertex" if is_claude => ("anthropic", "vertex", cfg!(feature = "vertex")),
-            "vertex" => ("gemini", "vertex", cfg!(feature = "vertex")),
-            prefix => return Ok(if self.is_preset { "openai-chat" } else { prefix }),
-        };
-        let missing = || misconfigured(format!("`{feature}:` needs Amphi's `{feature}` feature"));
-        is_built.then_some(protocol).ok_or_else(missing)
+        self.check_cloud()?;
+        Ok(match self.prefix {
+            "azure" if is_deployment(base) => "openai-chat",
+            "azure" => "openai",
+            "vertex" if is_claude => "anthropic",
+            "vertex" => "gemini",
+            _ if self.is_preset => "openai-chat",
+            prefix => prefix,
+        })
+    }
+
+    /// A cloud's credentials come with the feature of its name.
+    pub fn check_cloud(&self) -> Result<()> {
+        let clouds = [
+            ("azure", cfg!(feature = "azure")),
+            ("bedrock", cfg!(feature = "bedrock")),
+            ("vertex", cfg!(feature = "vertex")),
+        ];
+        match clouds.contains(&(self.prefix, false)) {
+            true => Err(misconfigured(format!("`{0}:` needs Amphi's `{0}` feature", self.prefix))),
+            false => Ok(()),
+        }
     }
 
     pub fn adapter(&self, protocol: &str, options: &Options) -> Result<MakeAdapter> {

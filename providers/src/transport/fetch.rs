@@ -105,7 +105,7 @@ fn header(entry: JsValue) -> Option<(HeaderName, HeaderValue)> {
     Some((pair.get(0).as_string()?.parse().ok()?, pair.get(1).as_string()?.parse().ok()?))
 }
 
-pub(super) struct Response {
+pub(crate) struct Response {
     status: StatusCode,
     headers: HeaderMap,
     chunks: Chunks,

@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use amphi_core::platform::{Instant, sleep};
-use amphi_core::{Error, ErrorKind, Result};
+use amphi_core::{Error, ErrorKind, Result, Usage};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// How often the first in line looks whether counts have turned out lower than their estimates.
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
+/// For all who share a limiter, after a 429 that names no delay.
+const USUAL_PAUSE: Duration = Duration::from_millis(500);
 
 /// Limits on requests, tokens and concurrency, shared by its clones and by every model that is
 /// given one. Each attempt counts, and requests go in the order that they came.
@@ -135,8 +137,19 @@ impl Limiter {
 }
 
 impl Pass {
+    /// Learns from the attempt's outcome, and gives up its slot.
+    pub fn end(self, outcome: Result<&Usage, &Error>) {
+        match outcome {
+            Ok(usage) if usage.total() > 0 => self.used(usage.total()),
+            Err(error) if error.kind() == ErrorKind::RateLimit => {
+                self.pause(error.retry_after().unwrap_or(USUAL_PAUSE));
+            }
+            _ => {}
+        }
+    }
+
     /// Replaces the estimate of its tokens.
-    pub fn used(&self, tokens: u64) {
+    fn used(&self, tokens: u64) {
         let state = &mut *self.shared.state();
         if let Some((_, counted)) =
             self.number.checked_sub(state.forgotten).and_then(|at| state.recent.get_mut(at))
@@ -145,8 +158,8 @@ impl Pass {
         }
     }
 
-    /// Holds back all who share the limiter. Call it before the slot is given up.
-    pub fn pause(&self, delay: Duration) {
+    /// Holds back all who share the limiter.
+    fn pause(&self, delay: Duration) {
         const LONGEST: Duration = Duration::from_secs(24 * 3600);
         let state = &mut *self.shared.state();
         state.paused_until = state.paused_until.max(Some(Instant::now() + delay.min(LONGEST)));

@@ -8,6 +8,7 @@ mod chunks;
 pub(crate) mod fetch;
 mod learning;
 mod limiter;
+mod link;
 mod live;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod native;
@@ -18,6 +19,7 @@ mod recording_v1;
 mod replayed;
 mod retry;
 mod secrets;
+mod whole;
 
 pub(crate) use assets::Assets;
 pub(crate) use auth::DynAuth;
@@ -26,6 +28,7 @@ pub use auth::{Auth, Outgoing};
 pub(crate) use fetch as backend;
 pub(crate) use learning::Learned;
 pub use limiter::Limiter;
+pub(crate) use link::Link;
 pub(crate) use live::Http;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use native as backend;
@@ -35,3 +38,6 @@ pub(crate) use recording::Recorder;
 pub(crate) use replayed::Replayed;
 pub(crate) use retry::Retries;
 pub(crate) use secrets::Secrets;
+pub(crate) use whole::{Route, Whole};
+#[cfg(all(feature = "local", not(target_family = "wasm")))]
+pub(crate) use {link::rejected, patience::silent, retry::Failure};

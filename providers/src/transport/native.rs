@@ -107,7 +107,7 @@ pub(super) fn post(
     client.execute(post)
 }
 
-pub(super) fn describe(why: Broken) -> Error {
+pub(crate) fn describe(why: Broken) -> Error {
     Error::other(why.without_url()).with_kind(ErrorKind::Transport)
 }
 

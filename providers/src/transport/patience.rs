@@ -28,7 +28,7 @@ impl Timeouts {
     }
 }
 
-pub(super) fn silent(time: Duration) -> Error {
+pub(crate) fn silent(time: Duration) -> Error {
     Error::new(ErrorKind::Transport, format!("the provider sent nothing for {time:?}"))
 }
 

@@ -28,13 +28,14 @@ pub(super) const VERSION: u64 = 2;
 
 /// An exchange while it happens.
 #[derive(Default)]
-pub(super) struct Tape {
+pub(crate) struct Tape {
     pub sent: Vec<u8>,
     pub answer_tool: Option<String>,
     pub has_renames: bool,
     pub status: u16,
     pub content_type: String,
     pub reply: Vec<u8>,
+    pub input_tokens: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +57,9 @@ pub(super) struct Exchange {
     /// Whether the reply is binary, and so is written in base64.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_base64: bool,
+    /// The count that came in a header, as it does with Bedrock's embeddings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
 }
 
 /// What a program asks, with nothing that Amphi or a provider chose. This is part of the format.
@@ -161,16 +165,17 @@ impl Recorder {
     pub(super) fn add(
         &self,
         model: &str,
-        (request, options): (&Request, &Options),
+        asked: &Value,
         tape: Tape,
         secrets: &Secrets,
     ) -> Result<()> {
         let redacted = |bytes: &[u8]| secrets.redact(&String::from_utf8_lossy(bytes));
-        let Tape { sent, answer_tool, has_renames, status, content_type, reply } = tape;
+        let Tape { sent, answer_tool, has_renames, status, content_type, reply, input_tokens } =
+            tape;
         let is_base64 = content_type.contains("amazon.eventstream");
         let exchange = Exchange {
             model: model.to_owned(),
-            request: serde_json::from_str(&secrets.redact(&asked(request, options)?.to_string()))?,
+            request: serde_json::from_str(&secrets.redact(&asked.to_string()))?,
             sent: settled(serde_json::from_str(&redacted(&sent))?),
             answer_tool,
             has_renames,
@@ -178,6 +183,7 @@ impl Recorder {
             content_type,
             reply: if is_base64 { BASE64_STANDARD.encode(&reply) } else { redacted(&reply) },
             is_base64,
+            input_tokens,
         };
         let written = self.append(&(serde_json::to_string(&exchange)? + "\n"));
         written

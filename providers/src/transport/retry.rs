@@ -11,7 +11,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
 
 /// A failed attempt.
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub error: Error,
     /// Whether another attempt could go better.
     pub is_passing: bool,
@@ -64,7 +64,7 @@ pub(crate) struct Retries {
 
 impl Retries {
     /// The wait after the `attempt`th failure, or `None` to give up.
-    pub(super) fn delay(&self, attempt: u32, failure: &Failure) -> Option<Duration> {
+    pub fn delay(&self, attempt: u32, failure: &Failure) -> Option<Duration> {
         if !failure.is_passing || attempt > self.most {
             return None;
         }

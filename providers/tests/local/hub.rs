@@ -1,0 +1,94 @@
+//! Downloads, from a server on this machine and in a process whose variables are set here.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use amphi_core::embedding::TextKind;
+use tempfile::TempDir;
+
+use crate::server::{Answer, End, KEY, Server};
+use crate::{FILES, from, one, tiny};
+
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+
+/// The answers of a hub that has this model, in the order that its files are asked for.
+fn files(kind: &str) -> [Answer; 8] {
+    let answer = |file| match fs::read(tiny(kind).join(file)) {
+        Ok(bytes) => Answer::new(200, "application/octet-stream", bytes),
+        Err(_) => Answer::new(404, "text/plain", "Entry not found"),
+    };
+    FILES.map(|file| answer(file).header("x-repo-commit", COMMIT))
+}
+
+/// What `embeds_in_this_environment` prints.
+async fn embed(home: &Path, hub: &Server, more: &[(&str, &str)]) -> String {
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--ignored", "--exact", "--nocapture", "hub::embeds_in_this_environment"]);
+    child.env_clear().env("HF_HOME", home).env("HF_ENDPOINT", &hub.url);
+    child.env("AMPHI_EMBEDDER", "local:maker/tiny").envs(more.iter().copied());
+    // Should HF_ENDPOINT be ignored, the request stops at this proxy.
+    child.env("HTTPS_PROXY", &hub.url);
+    let output = tokio::task::spawn_blocking(move || child.output()).await.unwrap().unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "run by the other tests of this file, which set its environment"]
+async fn embeds_in_this_environment() {
+    let model = amphi_providers::embedder_from_env().unwrap();
+    println!("{:?}", model.embed(&["cat"], TextKind::Document).await.map(|made| made.vectors));
+}
+
+async fn expected(kind: &str) -> String {
+    format!("{:?}", one(&from(tiny(kind)).build().unwrap(), "cat").await)
+}
+
+#[tokio::test]
+async fn a_model_is_fetched_once_and_only_the_hub_gets_the_token() {
+    let mut script = files("mpnet").to_vec();
+    let storage = Server::new(script.pop()).await;
+    script.push(Answer::new(302, "text/plain", "").header("location", &storage.url));
+    let (hub, home) = (Server::new(script).await, TempDir::new().unwrap());
+    for more in [&[("HF_TOKEN", KEY)][..], &[], &[("HF_HUB_OFFLINE", "1")]] {
+        let said = embed(home.path(), &hub, more).await;
+        assert!(said.contains(&expected("mpnet").await), "{said}");
+    }
+    let asked = hub.received();
+    assert_eq!(asked.len(), FILES.len());
+    assert!(asked[0].head.starts_with("GET /maker/tiny/resolve/main/config.json "));
+    assert!(asked[7].head.starts_with(&format!("GET /maker/tiny/resolve/{COMMIT}/model.")));
+    assert!(asked[7].head.contains(KEY) && !storage.received()[0].head.contains(KEY));
+    let root = home.path().join("hub/models--maker--tiny");
+    assert_eq!(fs::read_to_string(root.join("refs/main")).unwrap(), COMMIT);
+    assert!(root.join("snapshots").join(COMMIT).join("model.safetensors").exists());
+}
+
+#[tokio::test]
+async fn a_download_that_breaks_off_is_made_again() {
+    let mut script = files("bert").to_vec();
+    script.insert(7, script[7].with_body("half").then(End::Reset));
+    let (hub, home) = (Server::new(script).await, TempDir::new().unwrap());
+    let said = embed(home.path(), &hub, &[]).await;
+    assert!(said.contains(&expected("bert").await), "{said}");
+    let snapshot = home.path().join("hub/models--maker--tiny/snapshots").join(COMMIT);
+    assert_eq!(fs::read_dir(snapshot).unwrap().count(), FILES.len());
+}
+
+#[tokio::test]
+async fn a_model_that_cannot_be_had_says_why() {
+    let config = |text: &str| files("bert")[0].with_body(text);
+    let (absent, offline) = (Answer::new(404, "text/plain", ""), [("HF_HUB_OFFLINE", "true")]);
+    for (first, more, requests, why) in [
+        (absent.clone(), &[][..], 1, "there is no such model"),
+        (Answer::new(401, "text/plain", KEY), &[("HF_TOKEN", KEY)], 1, "or it needs HF_TOKEN"),
+        (Answer::new(200, "text/html", "<html>"), &[], 1, "names no commit"),
+        (config(r#"{"model_type": "llama"}"#), &[], 6, "it is a `llama`"),
+        (config(""), &offline, 0, "HF_HUB_OFFLINE is set"),
+    ] {
+        let (hub, home) = (Server::new([first, absent.clone()]).await, TempDir::new().unwrap());
+        let said = embed(home.path(), &hub, more).await;
+        assert!(said.contains(why) && !said.contains(KEY), "{said}");
+        assert_eq!(hub.received().len(), requests, "{why}");
+    }
+}
