@@ -2,6 +2,7 @@
 
 mod ask;
 mod doctor;
+mod embed;
 mod new;
 mod recipes;
 mod runs;

@@ -85,6 +85,13 @@ impl Format {
         matches!(self, Self::VertexContent { .. } | Self::Titan | Self::Nova)
     }
 
+    /// The tokens that the Gemini API reads of a text. It drops the rest without a word.
+    pub fn silent_cut(self, model: &str) -> Option<usize> {
+        let Self::Gemini { .. } = self else { return None };
+        let known = [("gemini-embedding-001", 2048), ("gemini-embedding-2", 8192)];
+        known.into_iter().find(|(name, _)| model.contains(name)).map(|(_, tokens)| tokens)
+    }
+
     pub fn prefixes(self) -> Prefixes {
         match self {
             Self::Gemini { has_task: false } | Self::VertexContent { has_task: false } => {

@@ -48,6 +48,12 @@ impl EmbeddingProvider for Hosted {
 
     async fn embed(&self, texts: &[&str], kind: TextKind) -> Result<Embeddings> {
         EmbedOptions::check(texts)?;
+        if let Some(most) = self.format.silent_cut(&self.model).filter(|_| !self.options.truncate)
+            && let Some(at) = texts.iter().position(|text| text.split_whitespace().count() > most)
+        {
+            let why = format!("it has more words than the {most} tokens that the model reads");
+            return Err(too_long(Error::other(why), at, texts));
+        }
         let (most_texts, most_bytes) = self.format.limits();
         let chosen = self.options.batch_size.filter(|_| !self.format.is_single());
         let sizes = texts.iter().map(|text| self.prefixes.of(kind).len() + text.len());
@@ -70,10 +76,7 @@ impl Hosted {
             match self.ask(&texts[batch.clone()], kind).await {
                 Ok(made) => done.push(made),
                 Err(why) if !is_too_much(&why) => return Err(why),
-                Err(why) if batch.len() == 1 => {
-                    let context = format!("text {} of {} is too long", batch.end, texts.len());
-                    return Err(why.with_kind(ErrorKind::ContextOverflow).with_context(context));
-                }
+                Err(why) if batch.len() == 1 => return Err(too_long(why, batch.start, texts)),
                 Err(_) => {
                     let middle = batch.start + batch.len() / 2;
                     left.extend([middle..batch.end, batch.start..middle]);
@@ -121,6 +124,11 @@ fn is_too_much(error: &Error) -> bool {
         ErrorKind::BadRequest => TOO_MUCH.iter().any(|sign| said.contains(sign)),
         kind => kind == ErrorKind::ContextOverflow,
     }
+}
+
+fn too_long(why: Error, at: usize, texts: &[&str]) -> Error {
+    let context = format!("text {} of {} is too long", at + 1, texts.len());
+    why.with_kind(ErrorKind::ContextOverflow).with_context(context)
 }
 
 fn joined(parts: Vec<Embeddings>) -> Embeddings {

@@ -210,9 +210,9 @@ impl Network {
         let words = Tensor::new(texts.concat(), &Device::Cpu)?;
         let places = texts.iter().flat_map(|text| 0..text.len() as u32);
         let places = Tensor::from_iter(places, &Device::Cpu)?;
-        let sum =
-            (self.words.index_select(&words, 0)? + self.positions.index_select(&places, 0)?)?;
-        let mut state = self.norm.forward(&sum)?;
+        let (words, places) =
+            (self.words.index_select(&words, 0)?, self.positions.index_select(&places, 0)?);
+        let mut state = self.norm.forward(&sum(&words, &places)?)?;
 
         let groups = texts.chunk_by(|one, next| one.len() == next.len());
         let groups =
@@ -220,9 +220,10 @@ impl Network {
         let groups = groups.collect::<Computed<Vec<_>>>()?;
         for layer in &self.layers {
             let attended = layer.attended.forward(&self.attend(layer, &state, &groups)?)?;
-            state = layer.first_norm.forward(&(attended + state)?)?;
-            let inner = self.activation.forward(&layer.up.forward(&state)?)?;
-            state = layer.last_norm.forward(&(layer.down.forward(&inner)? + state)?)?;
+            state = layer.first_norm.forward(&sum(&attended, &state)?)?;
+            let inner =
+                in_slices(&[&layer.up.forward(&state)?], |rows| self.activation.forward(&rows[0]))?;
+            state = layer.last_norm.forward(&sum(&layer.down.forward(&inner)?, &state)?)?;
         }
         Ok(state)
     }
@@ -260,6 +261,23 @@ impl Network {
         let classes = Tensor::from_iter(classes, &Device::Cpu)?;
         table.index_select(&classes, 1)?.reshape((1, self.heads, length, length)).map(Some)
     }
+}
+
+fn sum(one: &Tensor, other: &Tensor) -> Computed<Tensor> {
+    in_slices(&[one, other], |rows| &rows[0] + &rows[1])
+}
+
+/// Maps a few rows at a time. candle gives a larger map to threads that spin while they wait for
+/// each other, which on a busy machine costs a third of all the time.
+fn in_slices(all: &[&Tensor], map: impl Fn(&[Tensor]) -> Computed<Tensor>) -> Computed<Tensor> {
+    const MOST_VALUES: usize = 60_000;
+    let (rows, width) = all[0].dims2()?;
+    let step = (MOST_VALUES / width).max(1);
+    let slice = |start| {
+        let slices = all.iter().map(|whole| whole.narrow(0, start, step.min(rows - start)));
+        map(&slices.collect::<Computed<Vec<_>>>()?)
+    };
+    Tensor::cat(&(0..rows).step_by(step).map(slice).collect::<Computed<Vec<_>>>()?, 0)
 }
 
 /// Half of the classes are for each direction: one for each distance up to 7, then two for each

@@ -168,7 +168,7 @@ async fn a_folder_is_known_by_what_it_holds() {
     assert_eq!(moved.name(), original.name());
     assert_eq!(one(&moved, "cat").await, one(&original, "cat").await);
     // Indexes store it.
-    assert_eq!(original.name(), "local:folder-PRINT");
+    assert_eq!(original.name(), "local:folder-cbe368301788e537");
 
     let tuned = edited(|file, mut bytes| {
         if file == "model.safetensors" {

@@ -3,6 +3,8 @@
 mod accepted;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod clouds;
+#[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
+mod embeddings;
 mod faults;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod features;
