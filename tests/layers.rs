@@ -19,7 +19,16 @@ struct Order {
 }
 
 const CORE: Order = Order {
-    layers: &["values", "engine", "replay", "steps", "conversation", "agent", "glue", "testing"],
+    layers: &[
+        "ranking values",
+        "engine",
+        "replay",
+        "steps",
+        "conversation",
+        "agent",
+        "glue",
+        "testing",
+    ],
     barred: &[("steps", "replay"), ("conversation", "replay")],
 };
 

@@ -5,6 +5,8 @@
 #![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync))]
 
 // The layers, from the bottom up. Each imports only those before it.
+pub mod ranking;
+
 mod values;
 
 mod engine;

@@ -28,6 +28,7 @@ mod hooks;
 mod journal;
 mod messages;
 mod overrides;
+mod ranking;
 mod recovery;
 mod resuming;
 mod retries;
