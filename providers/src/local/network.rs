@@ -219,11 +219,10 @@ impl Network {
             groups.map(|group| Ok((group.len(), group[0].len(), self.bias(group[0].len())?)));
         let groups = groups.collect::<Computed<Vec<_>>>()?;
         for layer in &self.layers {
-            let attended = layer.attended.forward(&self.attend(layer, &state, &groups)?)?;
+            let attended = dense(&layer.attended, &self.attend(layer, &state, &groups)?, None)?;
             state = layer.first_norm.forward(&sum(&attended, &state)?)?;
-            let inner =
-                in_slices(&[&layer.up.forward(&state)?], |rows| self.activation.forward(&rows[0]))?;
-            state = layer.last_norm.forward(&sum(&layer.down.forward(&inner)?, &state)?)?;
+            let inner = dense(&layer.up, &state, Some(self.activation))?;
+            state = layer.last_norm.forward(&sum(&dense(&layer.down, &inner, None)?, &state)?)?;
         }
         Ok(state)
     }
@@ -235,8 +234,8 @@ impl Network {
         state: &Tensor,
         groups: &[(usize, usize, Option<Tensor>)],
     ) -> Computed<Tensor> {
-        let (queries, keys) = (layer.query.forward(state)?, layer.key.forward(state)?);
-        let values = layer.value.forward(state)?;
+        let (queries, keys) = (dense(&layer.query, state, None)?, dense(&layer.key, state, None)?);
+        let values = dense(&layer.value, state, None)?;
         let (mut start, mut rows) = (0, Vec::with_capacity(groups.len()));
         for &(count, length, ref bias) in groups {
             let by_head = |all: &Tensor| {
@@ -261,6 +260,13 @@ impl Network {
         let classes = Tensor::from_iter(classes, &Device::Cpu)?;
         table.index_select(&classes, 1)?.reshape((1, self.heads, length, length)).map(Some)
     }
+}
+
+fn dense(linear: &Linear, input: &Tensor, activation: Option<Activation>) -> Computed<Tensor> {
+    in_slices(&[&input.matmul(&linear.weight().t()?)?], |rows| {
+        let rows = linear.bias().map_or(Ok(rows[0].clone()), |bias| rows[0].broadcast_add(bias))?;
+        activation.map_or(Ok(rows.clone()), |activation| activation.forward(&rows))
+    })
 }
 
 fn sum(one: &Tensor, other: &Tensor) -> Computed<Tensor> {
