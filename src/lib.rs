@@ -96,6 +96,7 @@ mod manual {
         own_provider: "../docs/own-provider.md",
         fallback: "../docs/fallback.md",
         cost: "../docs/cost.md",
+        embeddings: "../docs/embeddings.md",
         files: "../docs/files.md",
         provider_tools: "../docs/provider-tools.md",
         replay: "../docs/replay.md",
