@@ -80,10 +80,12 @@ impl MemoryJournal {
         Self::default()
     }
 
+    crate::store_methods!(crate::core::Result<Vec<RunInfo>>, RunId);
+
     /// Answers one of [`Error::waits`]. The run goes on when it is
-    /// [resumed](amphi_core::Agent::resume).
+    /// [resumed](amphi_core::Agent::resume). To answer by id, use [`Store::resolve_wait`].
     pub fn resolve(&self, wait: &Wait, resolution: impl Into<Resolution>) -> Result<()> {
-        let mut runs = self.runs();
+        let mut runs = self.locked_runs();
         let run = runs.by_id.get_mut(&wait.run).filter(|run| run.waits().contains(wait));
         let run = run.ok_or_else(|| Wait::not_open(&wait.id))?;
         wait.check_in_time(clock_millis())?;
@@ -93,7 +95,7 @@ impl MemoryJournal {
         Ok(())
     }
 
-    fn runs(&self) -> MutexGuard<'_, Runs> {
+    fn locked_runs(&self) -> MutexGuard<'_, Runs> {
         self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -130,7 +132,7 @@ impl MemoryJournal {
 
     /// False unless the run has this claim, or with `None` any.
     fn free(&self, id: RunId, claim: Option<u64>, change: impl FnOnce(&mut RunState, u64)) -> bool {
-        let runs = &mut self.runs().by_id;
+        let runs = &mut self.locked_runs().by_id;
         let Some(run) = runs.get_mut(&id).filter(|run| claim.is_none() || run.claim == claim)
         else {
             return false;
@@ -156,7 +158,7 @@ impl Journal for MemoryJournal {
     type Claim = MemoryClaim;
 
     async fn claim(&self, id: RunId) -> Result<(MemoryClaim, Entries)> {
-        self.take(&mut self.runs(), id)
+        self.take(&mut self.locked_runs(), id)
     }
 }
 
@@ -170,7 +172,7 @@ pub struct MemoryClaim {
 
 impl Claim for MemoryClaim {
     async fn record(&self, path: StepPath, entry: Entry) -> Result<()> {
-        let mut runs = self.journal.runs();
+        let mut runs = self.journal.locked_runs();
         let run = runs.by_id.get_mut(&self.id).filter(|run| run.claim == Some(self.number));
         let run = run.ok_or_else(|| lost(self.id))?;
         run.state.written();
@@ -210,7 +212,7 @@ impl SessionStore for MemoryJournal {
 
 impl Store for MemoryJournal {
     async fn list_runs(&self, filter: RunFilter) -> Result<Vec<RunInfo>> {
-        let runs = &self.runs().by_id;
+        let runs = &self.locked_runs().by_id;
         let mut runs: Vec<_> = match filter.id {
             Some(id) => Vec::from_iter(runs.get_key_value(&id)),
             None => runs.iter().collect(),
@@ -222,17 +224,18 @@ impl Store for MemoryJournal {
     }
 
     async fn steps_of(&self, run: RunId) -> Result<Entries> {
-        Ok(self.runs().by_id.get(&run).map(|run| run.entries.clone()).unwrap_or_default())
+        Ok(self.locked_runs().by_id.get(&run).map(|run| run.entries.clone()).unwrap_or_default())
     }
 
     async fn resolve_wait(&self, id: &str, resolution: Resolution) -> Result<Wait> {
-        let wait = self.runs().by_id.values().flat_map(MemoryRun::waits).find(|wait| wait.id == id);
+        let wait =
+            self.locked_runs().by_id.values().flat_map(MemoryRun::waits).find(|wait| wait.id == id);
         let wait = wait.ok_or_else(|| Wait::not_open(id))?;
         self.resolve(&wait, resolution).map(|()| wait)
     }
 
     async fn add_signal(&self, id: RunId, signal: Signal) -> Result<bool> {
-        let (entry, runs) = (Entry::of_signal(&signal)?, &mut self.runs().by_id);
+        let (entry, runs) = (Entry::of_signal(&signal)?, &mut self.locked_runs().by_id);
         let Some(run) = runs.get_mut(&id).filter(|run| !run.state.phase.is_final()) else {
             return Ok(false);
         };
@@ -242,7 +245,7 @@ impl Store for MemoryJournal {
     }
 
     async fn update_run(&self, id: RunId, change: Change) -> Result<bool> {
-        Ok(self.runs().by_id.get_mut(&id).is_some_and(|run| self.change(id, run, change)))
+        Ok(self.locked_runs().by_id.get_mut(&id).is_some_and(|run| self.change(id, run, change)))
     }
 
     async fn claim_due(
@@ -251,7 +254,7 @@ impl Store for MemoryJournal {
         except: &[RunId],
         most: usize,
     ) -> Result<Due<MemoryClaim>> {
-        let (runs, now) = (&mut *self.runs(), clock_millis());
+        let (runs, now) = (&mut *self.locked_runs(), clock_millis());
         let free =
             runs.by_id.iter().filter(|(id, run)| run.claim.is_none() && !except.contains(id));
         let timed = free.filter_map(|(id, run)| {
@@ -286,7 +289,7 @@ impl Store for MemoryJournal {
     }
 
     async fn remove_run(&self, id: RunId) -> Result<bool> {
-        let runs = &mut self.runs().by_id;
+        let runs = &mut self.locked_runs().by_id;
         self.watchers.changed(Some(id));
         Ok(runs.get(&id).is_some_and(|run| run.claim.is_none()) && runs.remove(&id).is_some())
     }
@@ -295,7 +298,7 @@ impl Store for MemoryJournal {
         let is_old = |run: &MemoryRun| {
             Duration::from_millis(clock_millis().saturating_sub(run.updated_ms)) >= age
         };
-        let runs = &mut self.runs().by_id;
+        let runs = &mut self.locked_runs().by_id;
         Ok(runs
             .extract_if(|_, run| {
                 run.claim.is_none() && run.state.phase.is_finished() && is_old(run)

@@ -5,7 +5,21 @@
 macro_rules! store_methods {
     () => {
         $crate::store_methods!($crate::core::Result<Vec<$crate::RunInfo>>, $crate::core::RunId);
+
+        /// Answers a wait, and gives it back. The run is then due.
+        ///
+        /// # Errors
+        /// A conflict if nothing waits under this id, as when somebody answered first, or if its
+        /// deadline has passed.
+        pub async fn resolve(
+            &self,
+            id: &str,
+            resolution: impl Into<$crate::core::Resolution>,
+        ) -> $crate::core::Result<$crate::core::Wait> {
+            $crate::Store::resolve_wait(self, id, resolution.into()).await
+        }
     };
+    // All but `resolve`, which `MemoryJournal` has in a form of its own.
     ($runs:ty, $id:ty) => {
         /// Every run, oldest first.
         pub async fn runs(&self) -> $runs {
@@ -35,19 +49,6 @@ macro_rules! store_methods {
         /// All that the unfinished runs wait for, the oldest run's first.
         pub async fn waits(&self) -> $crate::core::Result<Vec<$crate::core::Wait>> {
             $crate::Store::open_waits(self).await
-        }
-
-        /// Answers a wait, and gives it back. The run is then due.
-        ///
-        /// # Errors
-        /// A conflict if nothing waits under this id, as when somebody answered first, or if its
-        /// deadline has passed.
-        pub async fn resolve(
-            &self,
-            id: &str,
-            resolution: impl Into<$crate::core::Resolution>,
-        ) -> $crate::core::Result<$crate::core::Wait> {
-            $crate::Store::resolve_wait(self, id, resolution.into()).await
         }
 
         /// Sends a value to a workflow's `signal` of this name. It is kept until the workflow asks.
