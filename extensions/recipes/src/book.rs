@@ -43,7 +43,7 @@ impl<S: DocumentStore> Recipes<S> {
         Self { trust_after: recoveries.max(2), ..self }
     }
 
-    /// Names a run's tenant, in place of its context and session. Runs of one agent that get the
+    /// Names a run's tenant, in place of its `Run::tenant`, context and session. Runs of one agent that get the
     /// same name share their recipes, and a run that gets `None` has none.
     #[must_use]
     pub fn scope(
@@ -61,10 +61,13 @@ impl<S: DocumentStore> Recipes<S> {
                     .ok_or_else(|| unknown("`Recipes::scope` names no tenant for this run"))?
             ),
             None => match &incident.owners()[..] {
+                owners if let Some(tenant) = run.tenant() => {
+                    json!({ "tenant": tenant, "owners": owners })
+                }
                 [] if incident.has_data() => {
                     return Err(unknown(
                         "the run has data, which may be a tenant's, and nothing says whose: give it a \
-                         `Run::context`, or name its tenant with `Recipes::scope(|cx| ..)`",
+                         `Run::tenant` or a `Run::context`, or name its tenant with `Recipes::scope(|cx| ..)`",
                     ));
                 }
                 [] => json!([null, null]),

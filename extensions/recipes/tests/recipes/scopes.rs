@@ -27,6 +27,15 @@ async fn a_context_a_session_and_an_agent_each_have_their_own() {
 }
 
 #[tokio::test]
+async fn a_run_s_tenant_keeps_its_recipes_from_other_tenants() {
+    let book = Recipes::in_memory();
+    train_with(&book, |run| run.tenant("acme")).await;
+    assert_eq!(answer(&book, |run| run.tenant("globex")).await.0, Value::Null);
+    assert_eq!(answer(&book, |run| run).await.0, Value::Null);
+    assert_eq!(answer(&book, |run| run.tenant("acme").data(Tenant("acme"))).await.0, 80);
+}
+
+#[tokio::test]
 async fn a_run_whose_tenant_is_unknown_neither_teaches_nor_learns() {
     let book = Recipes::in_memory();
     train_with(&book, |run| run.data(Tenant("acme"))).await;
