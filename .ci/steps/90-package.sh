@@ -50,7 +50,7 @@ fi
 # The same target folder, profile and lock file as the other steps, so that their builds are reused.
 CARGO_TARGET_DIR=$(workspace "[meta['target_directory']]")
 export CARGO_TARGET_DIR CARGO_PROFILE_DEV_DEBUG=false
-unset AMPHI_MODEL
+unset AMPHI_MODEL AMPHI_STORE
 crates=$(workspace "crate['name'] for crate in public")
 version=$(workspace "{crate['version'] for crate in public}")
 work=$(mktemp -d)
@@ -64,13 +64,39 @@ git -C "$repository" init --quiet
 git -C "$repository" add --all
 git -C "$repository" -c user.name=CI -c user.email=ci@localhost commit --quiet --no-gpg-sign -m Snapshot
 
-# runs_an_agent: tests and runs the new project in this folder, and reads its trace.
-runs_an_agent() {
+# chats: starts the chat server in this folder, sends it a message, and stops it as a deploy would.
+chats() (
+  cargo build --quiet
+  exec 3< <(PORT=0 exec cargo run --quiet)
+  server=$!
+  trap 'kill "$server" 2>/dev/null || true' EXIT
+  read -r -t 60 _ _ address <&3
+  ask() { curl -sSf --max-time 60 --noproxy '*' "$address$1" "${@:2}"; }
+  says "<title>Chat</title>" ask /
+  says "Words in your message: 3." ask /ag-ui -H "content-type: application/json" \
+    -d '{"threadId": "first", "messages": [{"id": "1", "role": "user", "content": "one two three"}]}'
+  kill "$server"
+  wait "$server"
+)
+
+# starts TEMPLATE NAME [OPTION...]: makes a project, and tests and runs it as `amphi new` says to.
+starts() (
+  amphi new --template "$@" >/dev/null
+  cd "$2"
   cp "$repository/Cargo.lock" .
   says "1 passed" cargo test --quiet
-  says "This reply is scripted" cargo run --quiet
-  says "tool count_words" amphi trace
-}
+  case $1 in
+    agent) says "This reply is scripted" cargo run --quiet; says "tool count_words" amphi trace ;;
+    workflow) says "Model calls: 1. Recovered steps: 1." cargo run --quiet; says "recovery of step 0" amphi trace ;;
+    chat) chats; says "tool count_words" amphi trace ;;
+    worker)
+      says "Queued" cargo run --quiet -- queue Another job
+      says "Done: This reply is scripted" cargo run --quiet
+      says "tool publish" amphi trace
+      says "done" amphi runs list
+      ;;
+  esac
+)
 
 echo "--> cargo install --git"
 cd "$work"
@@ -78,14 +104,15 @@ cargo install --quiet --locked --debug --git "file://$repository" --root "$work/
 export PATH=$work/installed/bin:$PATH
 says "amphi $version" amphi --version
 
-echo "--> a project that depends on the git URL"
-amphi new by-git --task $'- Say "hi" \\ {task} */\r\n"# \xe2\x80\xae fn main() {}'
-cd by-git
-says "git = \"file://$repository\"" cat Cargo.toml
-runs_an_agent
-says '- Say "hi" \ {task} */' amphi trace
+echo "--> each starting point, from the git URL"
+starts agent agent-by-git --task $'- Say "hi" \\ {task} */\r\n"# \xe2\x80\xae fn main() {}'
+says "git = \"file://$repository\"" cat agent-by-git/Cargo.toml
+says '- Say "hi" \ {task} */' amphi trace agent-by-git
+for template in workflow chat worker; do
+  starts $template $template-by-git
+done
 
-echo "--> a project that depends on the archives"
+echo "--> each starting point, from the archives"
 cd "$repository"
 cargo package --quiet --no-verify $(printf -- '-p %s ' $crates)
 mkdir -p "$work/archives/.cargo"
@@ -97,8 +124,9 @@ for crate in $crates; do
 done
 # Nothing but the archives is left to build from.
 find "$repository" -mindepth 1 -maxdepth 1 ! -name Cargo.lock -exec rm -rf {} +
-amphi new by-archive --path "amphi-$version"
-(cd by-archive && runs_an_agent)
+for template in agent workflow chat worker; do
+  starts $template $template-by-archive --path "amphi-$version"
+done
 
 echo "--> every archive, with every feature"
 printf '[workspace]\nmembers = ["amphi-*"]\nresolver = "3"\n' >Cargo.toml

@@ -10,6 +10,7 @@ mod recipes;
 mod runs;
 mod source;
 mod store;
+mod template;
 mod terminal;
 mod trace;
 

@@ -9,12 +9,14 @@ use amphi::{Error, Result};
 use clap::ValueHint;
 
 use crate::source::{Source, git_url};
+use crate::template::{Contents, Template};
 use crate::terminal;
 
-/// Start a project with a tool, an agent and a test
+/// Start a project that runs with no key: an agent, a workflow, a chat server or a worker
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   amphi new helper
+  amphi new support --template chat
   amphi new triage --task 'Sort these tickets by urgency'
   amphi new helper --path ~/src/amphi
 
@@ -23,7 +25,10 @@ pub struct New {
     /// The project's folder. No file in it is ever overwritten
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
-    /// What the agent is asked to do
+    /// What to start from
+    #[arg(long, short, value_enum, default_value_t)]
+    template: Template,
+    /// What the agent is asked to do. Only the template `agent` takes one
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = task)]
     task: Option<String>,
     /// Get Amphi from this git repository
@@ -37,13 +42,20 @@ pub struct New {
     path: Option<PathBuf>,
 }
 
+const IGNORED: &str =
+    "/target\n# Traces and the store hold prompts and results.\n/runs\n/amphi.db*\n";
+
 fn task(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("the task is blank") } else { Ok(text.to_owned()) }
 }
 
 impl New {
     pub fn run(self) -> Result<ExitCode> {
-        let Self { dir, task, git, rev, path } = self;
+        let Self { dir, template, task, git, rev, path } = self;
+        if task.is_some() && template != Template::Agent {
+            let why = "--task goes only with --template agent\n";
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, why).exit();
+        }
         let source = match (git, path) {
             (Some(url), _) => Source::Git { url, rev },
             (_, Some(path)) => Source::checkout(&path)?,
@@ -51,11 +63,13 @@ impl New {
         };
         let (name, source) = (package_name(&dir)?, source.to_toml()?);
         let task = task.as_deref().unwrap_or("How many words are in 'to be or not to be'?");
-        // `Debug` writes any text as a Rust literal.
-        let main =
-            include_str!("../templates/main.rs").replace(r#""{task}""#, &format!("{task:?}"));
-        let files =
-            [(dir.join("Cargo.toml"), manifest(&name, &source)), (dir.join("src/main.rs"), main)];
+        let contents = template.contents();
+        let mut files = vec![(dir.join("Cargo.toml"), manifest(&name, &source, &contents))];
+        for (file, text) in contents.sources {
+            // `Debug` writes any text as a Rust literal.
+            let text = text.replace(r#""{task}""#, &format!("{task:?}"));
+            files.push((dir.join("src").join(file), text));
+        }
 
         if let Some((taken, _)) = files.iter().find(|(path, _)| exists(path)) {
             let why = format!("{} already exists, so nothing was written", taken.display());
@@ -65,31 +79,28 @@ impl New {
             create(path, content)?;
         }
         if exists(&dir.join(".gitignore")) {
-            terminal::note(
-                "Kept your .gitignore. Add /target and /runs to it: traces hold prompts.\n",
-            );
+            terminal::note(&format!("Kept your .gitignore. Add these lines to it:\n{IGNORED}"));
         } else {
-            create(
-                &dir.join(".gitignore"),
-                "/target\n# Traces hold prompts and results.\n/runs\n",
-            )?;
+            create(&dir.join(".gitignore"), IGNORED)?;
         }
 
         terminal::print(&format!(
             "Created `{name}` in {}, with Amphi from {source}
 
 In that folder:
-  cargo run      runs the agent, with a scripted model until you set AMPHI_MODEL
-  amphi trace    shows what the last run did
-  cargo test     tests it
+{}
+
+The model is scripted until you set AMPHI_MODEL.
 ",
-            dir.display()
+            dir.display(),
+            contents.commands
         ))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn manifest(name: &str, source: &str) -> String {
+fn manifest(name: &str, source: &str, contents: &Contents) -> String {
+    let Contents { features, dependencies, .. } = contents;
     let rust = env!("CARGO_PKG_RUST_VERSION");
     format!(
         r#"[package]
@@ -99,8 +110,8 @@ edition = "2024"
 rust-version = "{rust}"
 
 [dependencies]
-amphi = {{ {source}, features = ["trace"] }}
-tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}
+amphi = {{ {source}, features = {features} }}
+{dependencies}
 
 # Remove this table to join a workspace in a folder above.
 [workspace]
@@ -110,7 +121,8 @@ tokio = {{ version = "1", features = ["macros", "rt-multi-thread"] }}
 
 /// The folder's name, made into one that Cargo takes for a package and its program.
 fn package_name(dir: &Path) -> Result<String> {
-    const TAKEN: [&str; 5] = ["build", "deps", "examples", "incremental", "tokio"];
+    const TAKEN: [&str; 8] =
+        ["build", "deps", "examples", "incremental", "schemars", "serde", "tokio", "tower"];
     let dir = dir.canonicalize().or_else(|_| std::path::absolute(dir))?;
     let folder = dir.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words = folder.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');

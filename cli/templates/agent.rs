@@ -1,3 +1,5 @@
+//! An agent with one tool. `cargo run -- OTHER TASK` asks it something else.
+
 use amphi::prelude::*;
 use amphi::serde_json::json;
 use amphi::testing::{Reply, ScriptedModel};

@@ -57,6 +57,33 @@ fn no_file_is_overwritten() {
 }
 
 #[test]
+fn each_template_has_its_features_and_the_files_that_it_names() {
+    let dir = tempdir().unwrap();
+    for (template, features, files) in [
+        ("agent", json!(["trace"]), &[][..]),
+        ("workflow", json!(["trace"]), &[]),
+        ("chat", json!(["serve", "sqlite", "trace"]), &["index.html", "model.rs", "stop.rs"]),
+        ("worker", json!(["sqlite", "trace"]), &["model.rs", "stop.rs"]),
+    ] {
+        exits(0, &mut amphi(&dir, &["new", template, "--template", template]));
+        let project = dir.path().join(template);
+        assert_eq!(package(&project)["dependencies"][0]["features"], features);
+        assert_eq!(fs::read_dir(project.join("src")).unwrap().count(), files.len() + 1);
+        assert!(files.iter().all(|file| project.join("src").join(file).exists()), "{template}");
+    }
+
+    fs::create_dir_all(dir.path().join("a/src")).unwrap();
+    fs::write(dir.path().join("a/src/model.rs"), "mine").unwrap();
+    assert_has(exits(1, &mut amphi(&dir, &["new", "a", "-t", "chat"])), "model.rs already exists");
+    assert_eq!(fs::read_dir(dir.path().join("a/src")).unwrap().count(), 1);
+
+    assert_has(exits(2, &mut amphi(&dir, &["new", "b", "-t", "bot"])), "workflow, chat, worker");
+    let with_task = ["new", "b", "-t", "chat", "--task", "Hi"];
+    assert_has(exits(2, &mut amphi(&dir, &with_task)), "only with --template agent");
+    assert!(!dir.path().join("b").exists());
+}
+
+#[test]
 fn amphi_comes_from_this_checkout_or_from_where_the_options_say() {
     let dir = tempdir().unwrap();
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().canonicalize().unwrap();
