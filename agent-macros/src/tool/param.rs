@@ -10,6 +10,8 @@ use crate::spans::glue;
 use crate::types::{self, bare};
 use crate::{docs, options};
 
+const KEYS: [&str; 5] = ["default", "range", "length", "pattern", "flatten"];
+
 pub enum Input {
     Param(Box<Param>),
     /// A `ToolContext`, borrowed or owned.
@@ -178,43 +180,34 @@ impl Rules {
     fn parse(tokens: TokenStream, is_optional: bool, report: &mut Report) -> Self {
         let mut rules = Self::default();
         let (mut default, mut ranges, mut pattern) = (None, Vec::new(), None);
-        options::parse(
-            "arg",
-            tokens,
-            &["default", "range", "length", "pattern", "flatten"],
-            report,
-            |entry| {
-                let key = Ident::new(entry.key, entry.ident.span());
-                match entry.key {
-                    "default" if entry.has_value() => {
-                        rules.default =
-                            Some(default_value(default.insert(entry.value()?), is_optional));
-                    }
-                    "default" => {
-                        rules.default =
-                            Some(entry.flag().map(|_| glue!(::core::default::Default::default()))?)
-                    }
-                    "flatten" => rules.flatten = entry.flag().map(|_| Some(key))?,
-                    "pattern" => {
-                        let text: LitStr = entry.value()?;
-                        let unusable = |why| {
-                            syn::Error::new(
-                                text.span(),
-                                format!("this pattern cannot be used: {why}"),
-                            )
-                        };
-                        pattern = Some(regex_lite::Regex::new(&text.value()).map_err(unusable)?);
-                        rules.constraints.push((key, text.to_token_stream()));
-                    }
-                    _ => {
-                        let range = range(entry.value()?)?;
-                        rules.constraints.push((key, range.to_token_stream()));
-                        ranges.push((entry.key, range));
-                    }
+        options::parse("arg", tokens, &KEYS, report, |entry| {
+            let key = Ident::new(entry.key, entry.ident.span());
+            match entry.key {
+                "default" if entry.has_value() => {
+                    rules.default =
+                        Some(default_value(default.insert(entry.value()?), is_optional));
                 }
-                Ok(())
-            },
-        );
+                "default" => {
+                    rules.default =
+                        Some(entry.flag().map(|_| glue!(::core::default::Default::default()))?)
+                }
+                "flatten" => rules.flatten = entry.flag().map(|_| Some(key))?,
+                "pattern" => {
+                    let text: LitStr = entry.value()?;
+                    let unusable = |why| {
+                        syn::Error::new(text.span(), format!("this pattern cannot be used: {why}"))
+                    };
+                    pattern = Some(regex_lite::Regex::new(&text.value()).map_err(unusable)?);
+                    rules.constraints.push((key, text.to_token_stream()));
+                }
+                _ => {
+                    let range = range(entry.value()?)?;
+                    rules.constraints.push((key, range.to_token_stream()));
+                    ranges.push((entry.key, range));
+                }
+            }
+            Ok(())
+        });
         if let Some(default) = &default {
             let text = docs::literal(default).map(LitStr::value);
             let measure = |key| {
