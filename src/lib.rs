@@ -22,10 +22,23 @@
 //! assert_eq!(outcome.output, "5");
 //! # Ok(()) }
 //! ```
+//!
+//! The manual is in the `docs` folder of this package.
+//!
+#![doc = include_str!("../docs/features.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub use amphi_core::*;
 #[cfg(feature = "providers")]
 pub use amphi_providers::*;
+// The glob has these too. They are named so that the documentation shows the features that they need.
+#[cfg(feature = "prices")]
+#[doc(inline)]
+pub use amphi_providers::PriceTable;
+#[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
+#[cfg(not(target_family = "wasm"))]
+#[doc(inline)]
+pub use amphi_providers::cloud;
 
 #[cfg(feature = "bounds")]
 #[doc(inline)]
@@ -82,7 +95,10 @@ mod manual {
         readme: "../README.md",
         tools: "../docs/tools.md",
         runs: "../docs/runs.md",
+        events: "../docs/events.md",
+        from_rig: "../docs/from-rig.md",
         agents: "../docs/agents.md",
+        recovery: "../docs/recovery.md",
         workflows: "../docs/workflows.md",
         hooks: "../docs/hooks.md",
         guardrails: "../docs/guardrails.md",
@@ -123,6 +139,10 @@ mod manual {
         tracing: "../docs/tracing.md",
         #[cfg(all(feature = "serve", feature = "sqlite"))]
         serving: "../docs/serving.md",
+        #[cfg(all(feature = "serve", feature = "sqlite"))]
+        tenants: "../docs/tenants.md",
+        #[cfg(feature = "journal")]
+        own_store: "../docs/own-store.md",
         cli: "../docs/cli.md",
     }
 }
