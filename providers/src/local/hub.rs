@@ -9,7 +9,7 @@ use amphi_core::platform::{sleep, timeout};
 use amphi_core::text::is_this_machine;
 use amphi_core::{Error, ErrorKind, Result};
 use http::header::LOCATION;
-use reqwest::{Client, Response};
+use reqwest::{Client, Method, Response};
 use url::Url;
 use uuid::Uuid;
 
@@ -38,12 +38,6 @@ pub(crate) struct Hub {
     pub retries: Retries,
 }
 
-/// A reply that has a file or says that there is none, and the commit that it is about.
-struct Found {
-    commit: Option<String>,
-    response: Option<Response>,
-}
-
 impl Hub {
     /// The folder with the model's files. What the cache has is not asked for again, so a model
     /// stays the same when its branch moves.
@@ -55,7 +49,7 @@ impl Hub {
             Some(commit) => commit,
             None if self.is_offline => return Err(self.not_cached(NETWORK)),
             None => {
-                let commit = self.fetch(NETWORK, None).await?;
+                let commit = self.retrying(NETWORK, || self.commit()).await?;
                 Partial::write(&reference, commit.as_bytes())?;
                 commit
             }
@@ -85,7 +79,7 @@ impl Hub {
         let is_in = |part| self.root().join(part).join(commit).join(file).exists();
         match file {
             _ if is_in("snapshots") || is_in(".no_exist") => Ok(()),
-            _ if !self.is_offline => self.fetch(file, Some(commit)).await.map(drop),
+            _ if !self.is_offline => self.retrying(file, || self.download(file, commit)).await,
             NETWORK | MODULES | TOKENIZER | WEIGHTS => Err(self.not_cached(file)),
             // A download of a whole model leaves no notes.
             _ => Ok(()),
@@ -97,12 +91,14 @@ impl Hub {
         misconfigured(format!("its {file} is not in {cache}, and HF_HUB_OFFLINE is set"))
     }
 
-    /// Gives the commit that the file is of.
-    async fn fetch(&self, file: &str, commit: Option<&str>) -> Result<String> {
+    async fn retrying<T, F>(&self, file: &str, ask: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
         let mut attempt = 0;
         loop {
-            let failure = match self.attempt(file, commit).await {
-                Ok(commit) => return Ok(commit),
+            let failure = match ask().await {
+                Ok(done) => return Ok(done),
                 Err(failure) => failure,
             };
             attempt += 1;
@@ -114,18 +110,21 @@ impl Hub {
         }
     }
 
-    async fn attempt(&self, file: &str, commit: Option<&str>) -> Result<String, Failure> {
-        let found = self.find(file, commit.unwrap_or(&self.revision)).await?;
-        if found.response.is_none() && file == NETWORK {
-            return Err(misconfigured("there is no such model or revision").into());
-        }
-        let unnamed = || misconfigured("the reply names no commit, as Hugging Face's do");
-        let commit = commit.map(Into::into).or(found.commit).ok_or_else(unnamed)?;
-        let path = |part| self.root().join(part).join(&commit).join(file);
-        let Some(mut response) = found.response else {
+    /// Where the revision stands now. Mirrors say that only in the answer to a `HEAD`.
+    async fn commit(&self) -> Result<String, Failure> {
+        let response = self.find(Method::HEAD, NETWORK, &self.revision).await?;
+        let response =
+            response.ok_or_else(|| misconfigured("there is no such model or revision"))?;
+        let unnamed = || misconfigured("the reply names no commit, as Hugging Face's do").into();
+        commit_of(&response).map(Into::into).ok_or_else(unnamed)
+    }
+
+    async fn download(&self, file: &str, commit: &str) -> Result<(), Failure> {
+        let path = |part| self.root().join(part).join(commit).join(file);
+        let Some(mut response) = self.find(Method::GET, file, commit).await? else {
             // A cache that cannot be written is still of use.
             let _ = Partial::write(&path(".no_exist"), b"");
-            return Ok(commit);
+            return Ok(());
         };
         let (mut partial, mut unwritten) = (Partial::new(&path("snapshots"))?, Vec::new());
         loop {
@@ -137,15 +136,19 @@ impl Hub {
                 partial = blocking(move || partial.add(&bytes)).await?;
             }
             if chunk.is_none() {
-                blocking(move || partial.finish()).await?;
-                return Ok(commit);
+                return Ok(blocking(move || partial.finish()).await?);
             }
         }
     }
 
-    /// Follows redirects itself: the first reply names the commit, and only its host gets the token.
-    async fn find(&self, file: &str, revision: &str) -> Result<Found, Failure> {
-        let (mut url, mut commit) = (self.endpoint.clone(), None);
+    /// `None` if there is no such file. It follows redirects itself, so only the hub gets the token.
+    async fn find(
+        &self,
+        method: Method,
+        file: &str,
+        revision: &str,
+    ) -> Result<Option<Response>, Failure> {
+        let mut url = self.endpoint.clone();
         let (base, revision) =
             (self.endpoint.path().trim_end_matches('/'), revision.replace('/', "%2F"));
         url.set_path(&format!("{base}/{}/resolve/{revision}/{file}", self.repository));
@@ -154,7 +157,7 @@ impl Hub {
                 Some(client) => client.clone(),
                 None => backend::client(&url, self.connect_timeout, self.proxy.clone())?,
             };
-            let mut request = client.get(url.clone());
+            let mut request = client.request(method.clone(), url.clone());
             if let Some((name, value)) = backend::own_header("") {
                 request = request.header(name, value);
             }
@@ -166,12 +169,14 @@ impl Hub {
             let response = timeout(self.silence, request.send()).await;
             let response =
                 response.ok_or_else(|| silent(self.silence))?.map_err(backend::describe)?;
-            let header = |name: &str| response.headers().get(name)?.to_str().ok();
-            commit = commit.or(header("x-repo-commit").filter(|it| is_commit(it)).map(Into::into));
-            let onward = header(LOCATION.as_str()).and_then(|target| url.join(target).ok());
+            let onward =
+                response.headers().get(LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
             match (response.status().as_u16(), onward) {
-                (200, _) => return Ok(Found { commit, response: Some(response) }),
-                (404, _) if is_hub => return Ok(Found { commit, response: None }),
+                (200, _) => return Ok(Some(response)),
+                (404, _) if is_hub => return Ok(None),
+                (300..400, _) if method == Method::HEAD && commit_of(&response).is_some() => {
+                    return Ok(Some(response));
+                }
                 (300..400, Some(onward))
                     if onward.scheme() == "https" || url.scheme() == "http" =>
                 {
@@ -194,6 +199,10 @@ impl Hub {
         }
         failure
     }
+}
+
+fn commit_of(response: &Response) -> Option<&str> {
+    response.headers().get("x-repo-commit")?.to_str().ok().filter(|text| is_commit(text))
 }
 
 fn is_commit(text: &str) -> bool {

@@ -113,7 +113,12 @@ impl EmbedderBuilder {
             Some((prefix, _)) if prefix.trim().eq_ignore_ascii_case("local") => {
                 Err(misconfigured("`local:` needs Amphi's `local` feature"))
             }
-            _ => self.hosted(),
+            Some(_) => self.hosted(),
+            None => Err(misconfigured(format!(
+                "{:?} names no embedding model: write PROVIDER:MODEL, such as \
+                 openai:text-embedding-3-small or local:sentence-transformers/all-MiniLM-L6-v2",
+                self.access.spec
+            ))),
         }
     }
 

@@ -12,13 +12,18 @@ use crate::{FILES, from, one, tiny};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
-/// The answers of a hub that has this model, in the order that its files are asked for.
-fn files(kind: &str) -> [Answer; 8] {
+/// The answer to the `HEAD` that asks for a branch's commit.
+fn head() -> Answer {
+    Answer::new(307, "text/plain", "").header("location", "/cached").header("x-repo-commit", COMMIT)
+}
+
+/// The answers of a hub that has this model, in the order that they are asked for.
+fn files(kind: &str) -> Vec<Answer> {
     let answer = |file| match fs::read(tiny(kind).join(file)) {
         Ok(bytes) => Answer::new(200, "application/octet-stream", bytes),
         Err(_) => Answer::new(404, "text/plain", "Entry not found"),
     };
-    FILES.map(|file| answer(file).header("x-repo-commit", COMMIT))
+    [head()].into_iter().chain(FILES.map(answer)).collect()
 }
 
 /// What `embeds_in_this_environment` prints.
@@ -46,7 +51,7 @@ async fn expected(kind: &str) -> String {
 
 #[tokio::test]
 async fn a_model_is_fetched_once_and_only_the_hub_gets_the_token() {
-    let mut script = files("mpnet").to_vec();
+    let mut script = files("mpnet");
     let storage = Server::new(script.pop()).await;
     script.push(Answer::new(302, "text/plain", "").header("location", &storage.url));
     let (hub, home) = (Server::new(script).await, TempDir::new().unwrap());
@@ -55,10 +60,10 @@ async fn a_model_is_fetched_once_and_only_the_hub_gets_the_token() {
         assert!(said.contains(&expected("mpnet").await), "{said}");
     }
     let asked = hub.received();
-    assert_eq!(asked.len(), FILES.len());
-    assert!(asked[0].head.starts_with("GET /maker/tiny/resolve/main/config.json "));
-    assert!(asked[7].head.starts_with(&format!("GET /maker/tiny/resolve/{COMMIT}/model.")));
-    assert!(asked[7].head.contains(KEY) && !storage.received()[0].head.contains(KEY));
+    assert_eq!(asked.len(), 1 + FILES.len());
+    assert!(asked[0].head.starts_with("HEAD /maker/tiny/resolve/main/config.json "));
+    assert!(asked[8].head.starts_with(&format!("GET /maker/tiny/resolve/{COMMIT}/model.")));
+    assert!(asked[8].head.contains(KEY) && !storage.received()[0].head.contains(KEY));
     let root = home.path().join("hub/models--maker--tiny");
     assert_eq!(fs::read_to_string(root.join("refs/main")).unwrap(), COMMIT);
     assert!(root.join("snapshots").join(COMMIT).join("model.safetensors").exists());
@@ -66,8 +71,8 @@ async fn a_model_is_fetched_once_and_only_the_hub_gets_the_token() {
 
 #[tokio::test]
 async fn a_download_that_breaks_off_is_made_again() {
-    let mut script = files("bert").to_vec();
-    script.insert(7, script[7].with_body("half").then(End::Reset));
+    let mut script = files("bert");
+    script.insert(8, script[8].with_body("half").then(End::Reset));
     let (hub, home) = (Server::new(script).await, TempDir::new().unwrap());
     let said = embed(home.path(), &hub, &[]).await;
     assert!(said.contains(&expected("bert").await), "{said}");
@@ -77,16 +82,16 @@ async fn a_download_that_breaks_off_is_made_again() {
 
 #[tokio::test]
 async fn a_model_that_cannot_be_had_says_why() {
-    let config = |text: &str| files("bert")[0].with_body(text);
-    let (absent, offline) = (Answer::new(404, "text/plain", ""), [("HF_HUB_OFFLINE", "true")]);
-    for (first, more, requests, why) in [
-        (absent.clone(), &[][..], 1, "there is no such model"),
-        (Answer::new(401, "text/plain", KEY), &[("HF_TOKEN", KEY)], 1, "or it needs HF_TOKEN"),
-        (Answer::new(200, "text/html", "<html>"), &[], 1, "names no commit"),
-        (config(r#"{"model_type": "llama"}"#), &[], 6, "it is a `llama`"),
-        (config(""), &offline, 0, "HF_HUB_OFFLINE is set"),
+    let plain = |status, text: &str| Answer::new(status, "text/plain", text);
+    for (script, more, requests, why) in [
+        (vec![], &[][..], 1, "there is no such model"),
+        (vec![head(), plain(401, KEY)], &[("HF_TOKEN", KEY)], 2, "or it needs HF_TOKEN"),
+        (vec![plain(200, "")], &[], 1, "names no commit"),
+        (vec![head(), plain(200, r#"{"model_type": "llama"}"#)], &[], 7, "it is a `llama`"),
+        (vec![], &[("HF_HUB_OFFLINE", "true")], 0, "HF_HUB_OFFLINE is set"),
     ] {
-        let (hub, home) = (Server::new([first, absent.clone()]).await, TempDir::new().unwrap());
+        let hub = Server::new(script.into_iter().chain([plain(404, "")])).await;
+        let home = TempDir::new().unwrap();
         let said = embed(home.path(), &hub, more).await;
         assert!(said.contains(why) && !said.contains(KEY), "{said}");
         assert_eq!(hub.received().len(), requests, "{why}");

@@ -161,6 +161,7 @@ async fn serve(
                 return Ok(());
             }
         }
+        let is_head = head.starts_with("HEAD ");
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
         let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
         stream.read_exact(&mut body).await?;
@@ -188,7 +189,7 @@ async fn serve(
                 .iter()
                 .filter(|chunk| !chunk.is_empty())
                 .for_each(|chunk| bytes.append(&mut framed(chunk)));
-            bytes.extend(if *end == End::Properly { &b"0\r\n\r\n"[..] } else { b"" });
+            bytes.extend(if *end == End::Properly && !is_head { &b"0\r\n\r\n"[..] } else { b"" });
             stream.write_all(&bytes).await?;
         }
         match end {
