@@ -7,7 +7,7 @@ fi
 
 # Amphi with one provider. A program adds `tokio-macros`, which docs/performance.md counts too.
 # Lower this when a crate goes.
-most_crates=119
+most_crates=105
 crates=$(cargo tree --quiet --locked -p amphi --no-default-features --features openai-chat,rustls \
   --target x86_64-unknown-linux-gnu -e normal --prefix none | cut -d' ' -f1,2 | sort -u | wc -l)
 echo "Amphi with one provider has $crates crates"

@@ -6,6 +6,7 @@ use amphi_core::Result;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 use smallvec::SmallVec;
 
 use crate::error::unreadable;
@@ -47,6 +48,20 @@ pub(crate) fn filled(field: Raw<'_>) -> Raw<'_> {
 
 pub(crate) fn is_object(json: &str) -> bool {
     json.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok()
+}
+
+/// Applies a JSON merge patch (RFC 7386), in which `null` removes a field.
+pub(crate) fn merge(target: &mut Value, patch: &Value) {
+    let Some(changes) = patch.as_object() else { return target.clone_from(patch) };
+    let mut fields = if let Value::Object(fields) = target.take() { fields } else { Map::new() };
+    for (name, change) in changes {
+        if change.is_null() {
+            fields.remove(name);
+        } else {
+            merge(fields.entry(name).or_insert(Value::Null), change);
+        }
+    }
+    *target = fields.into();
 }
 
 /// A list that nearly always has one item.

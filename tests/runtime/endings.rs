@@ -126,7 +126,6 @@ proptest! {
             histories.extend(left);
         }
         histories.dedup();
-        #[cfg(feature = "default")]
         tokio::runtime::Runtime::new().unwrap().block_on(crate::wire::check_on_the_wire(&histories));
     }
 }

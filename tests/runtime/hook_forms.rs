@@ -41,7 +41,6 @@ async fn an_async_closure_can_wait_keep_state_and_change_what_it_sees() {
     );
 }
 
-#[cfg(feature = "anyhow")]
 #[tokio::test]
 async fn an_anyhow_error_converts_with_its_causes() {
     use anyhow::Context;

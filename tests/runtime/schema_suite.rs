@@ -41,7 +41,7 @@ fn was_repaired(sent: &Value, seen: &Value) -> bool {
 #[tokio::test]
 #[ignore = "needs ../shared/datasets/json-schema"]
 async fn every_schema_that_is_taken_is_applied_rightly() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/datasets/json-schema");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/datasets/json-schema");
     let (mut wrong, mut checked, mut refused) = (Vec::new(), 0, 0);
     for (folder, draft) in [
         ("draft7", "http://json-schema.org/draft-07/schema#"),

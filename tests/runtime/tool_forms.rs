@@ -417,3 +417,34 @@ async fn a_cow_a_shared_text_a_non_zero_number_and_a_path_in_a_condition() {
     assert_has(printed(4).await.unwrap_err(), "needs approval");
     assert_has(printed(6).await.unwrap_err(), "at most 5");
 }
+
+mod by_macro {
+    use super::*;
+
+    pub type Count = i64;
+
+    macro_rules! scaled {
+        ($name:ident, $factor:ident) => {
+            /// Scale a number.
+            #[tool(approval = value > 100)]
+            pub fn $name(
+                value: $crate::tool_forms::by_macro::Count,
+                #[arg(default = 2)] $factor: i64,
+            ) -> i64 {
+                value * $factor
+            }
+        };
+    }
+    scaled!(context, args);
+    scaled!(arguments, needs_approval);
+}
+
+#[tokio::test]
+async fn names_that_a_macro_brings_do_not_meet_the_generated_ones() {
+    for name in ["context", "arguments"] {
+        let model = ScriptedModel::new([Reply::call(name, json!({"value": 21})), "Done.".into()]);
+        let agent = Agent::new(model).tools(tools![by_macro::context, by_macro::arguments]);
+        let messages = agent.run("Scale it.").await.unwrap().messages;
+        assert_eq!(messages[2].tool_results().next().unwrap().text(), "42");
+    }
+}

@@ -4,24 +4,22 @@
 //! inside the work never sees an error that it could catch: it only fails to return.
 
 use std::pin::pin;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::future::{Either, select};
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
 
 use crate::values::Result;
 
 /// A request to stop, with its reason.
 pub(crate) struct Stop<T> {
-    reason: OnceLock<T>,
-    token: CancellationToken,
+    reason: SetOnce<T>,
     has_exited: AtomicBool,
 }
 
 impl<T> Default for Stop<T> {
     fn default() -> Self {
-        Self { reason: OnceLock::new(), token: CancellationToken::new(), has_exited: false.into() }
+        Self { reason: SetOnce::new(), has_exited: false.into() }
     }
 }
 
@@ -29,7 +27,6 @@ impl<T: Clone> Stop<T> {
     /// The first reason holds.
     pub fn request(&self, reason: T) {
         let _ = self.reason.set(reason);
-        self.token.cancel();
     }
 
     pub fn reason(&self) -> Option<&T> {
@@ -45,10 +42,10 @@ impl<T: Clone> Stop<T> {
 
     /// Runs `work` until it ends or a stop is requested, after which it is not polled again.
     pub async fn watch<F: Future + Unpin>(&self, work: F) -> Result<F::Output, T> {
-        match select(pin!(self.token.cancelled()), work).await {
+        match select(pin!(self.reason.wait()), work).await {
             // A timeout around an exit can fire in the same poll, and let the work run on.
             Either::Right((output, _)) if !self.has_exited.load(Relaxed) => Ok(output),
-            _ => Err(self.reason().expect("it is set before the token").clone()),
+            _ => Err(self.reason().expect("a stop has been requested").clone()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use syn::{Attribute, FnArg, Ident, ImplItem, ImplItemFn, ReceiverKind, Signature, Type};
 
 use crate::methods::Impl;
-use crate::report::Report;
+use crate::report::{Report, edit_distance};
 use crate::{options, types};
 
 /// What the runtime passes to a method, after `&self`.
@@ -210,8 +210,7 @@ fn read_knowledge(method: &ImplItemFn, report: &mut Report) -> (Method, Sees) {
 /// Whether a method has nearly this name, and the parameters that go with it.
 fn is_slip(signature: &Signature, name: &str, shape: &Shape) -> bool {
     let written = signature.ident.to_string().to_lowercase();
-    strsim::damerau_levenshtein(&written, name) <= 2
-        && shape.check(signature, &mut Report::default())
+    edit_distance(&written, name) <= 2 && shape.check(signature, &mut Report::default())
 }
 
 fn take_marker(method: &mut ImplItemFn, name: &str, report: &mut Report) -> bool {

@@ -98,7 +98,7 @@ impl Adapter for Anthropic {
                 "max_uses": tool.max_uses,
                 "allowed_domains": Some(&tool.allowed_domains).filter(|domains| !domains.is_empty()),
             });
-            json_patch::merge(&mut entry, &fields);
+            crate::json::merge(&mut entry, &fields);
             entry
         };
         Ok(plan.provider_tools.iter().map(entry).collect())

@@ -57,7 +57,7 @@ impl Fragment<'_> {
             let Some(raw) = raw else { continue };
             reply.count(raw.get().len());
             if let Some(kept) = reply.kept(kept) {
-                json_patch::merge(&mut kept["call"][field], &parse(raw.get())?);
+                crate::json::merge(&mut kept["call"][field], &parse(raw.get())?);
             }
         }
         Ok(())

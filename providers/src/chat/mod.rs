@@ -82,7 +82,7 @@ impl Adapter for Chat {
                 json!({"type": "json_schema", "json_schema": format})
             }),
         });
-        json_patch::merge(&mut settings, &self.reasoning(plan));
+        crate::json::merge(&mut settings, &self.reasoning(plan));
         settings
     }
 

@@ -88,7 +88,7 @@ impl Adapter for Converse {
             "output_config": effort.map(|effort| json!({"effort": effort})),
             "anthropic_beta": is_bound.then_some([claude::BINDING_BETA]),
         });
-        json_patch::merge(&mut own, &fields);
+        crate::json::merge(&mut own, &fields);
         json!({
             "inferenceConfig": {"maxTokens": max_tokens, "temperature": plan.sampling.temperature},
             "additionalModelRequestFields": own,

@@ -92,7 +92,7 @@ impl Hosted {
             let texts: Vec<_> = texts.iter().map(|text| format!("{prefix}{text}")).collect();
             let mut body = self.format.body(&self.model, &texts, kind, &self.options);
             drop_nulls_in_lists(&mut body, true);
-            json_patch::merge(&mut body, &self.extra_body);
+            crate::json::merge(&mut body, &self.extra_body);
             serde_json::to_vec(&body)?
         };
         // This is part of the recordings' format.

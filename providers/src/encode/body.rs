@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::blocks::Blocks;
 
+#[derive(Clone)]
 pub(crate) struct Body {
     chunks: Vec<Bytes>,
     blocks: Arc<Blocks>,

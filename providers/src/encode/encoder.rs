@@ -362,7 +362,7 @@ impl Encoder {
             settings.pointer_mut(&format!("/{}", path.replace('.', "/"))).map(Value::take);
         }
         drop_unset(&mut settings);
-        json_patch::merge(&mut settings, &self.extra_fields);
+        crate::json::merge(&mut settings, &self.extra_fields);
         let mut tail = b"]".to_vec();
         write(&mut tail, &InOrder(&settings))?;
         // The body's object is open already, so the settings' opening brace must go.

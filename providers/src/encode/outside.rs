@@ -24,7 +24,7 @@ impl Adapter for Outside {
             (self.1.sampling.under(request)?, request.clone());
         (request.temperature, request.max_tokens) = (temperature, max_tokens);
         let mut body = self.0.encode(&self.1.model, &request)?;
-        json_patch::merge(&mut body, &self.1.extra_body);
+        crate::json::merge(&mut body, &self.1.extra_body);
         Ok(Some(body))
     }
 

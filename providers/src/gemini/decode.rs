@@ -106,7 +106,7 @@ impl Decoder for Chunks {
         ] {
             if let Some(raw) = raw.filter(|raw| raw.get().contains('"')) {
                 reply.count(raw.get().len());
-                json_patch::merge(known, &parse(raw.get())?);
+                crate::json::merge(known, &parse(raw.get())?);
             }
         }
         let Some(reason) = candidate.finish_reason.as_deref() else { return Ok(()) };

@@ -206,6 +206,7 @@ impl ModelBuilder {
     ///
     /// Build it with `redirect(Policy::none())`. One that follows redirects is refused if a key
     /// would be sent in a header other than `Authorization`, which reqwest would pass on.
+    /// Build it with `http1_only()` too, or requests can queue behind the limit of one connection.
     #[cfg(not(target_family = "wasm"))]
     pub fn client(self, client: reqwest::Client) -> Self {
         Self { client: Some(client), ..self }

@@ -1,8 +1,8 @@
 //! Reading a reply's body, a burst at a time.
 //!
-//! hyper hands over one chunk for each trip through the scheduler, even if it has already read many
-//! more. Waking a whole run for each is what a busy server would spend most of its time on, so a
-//! small task collects such a burst. Chunks that arrive one by one are read directly.
+//! Over HTTP/1.1 hyper hands over one chunk for each trip through the scheduler, even if it has
+//! already read many more. Waking a whole run for each is what a busy server would spend most of its
+//! time on, so a small task collects such a burst. Chunks that arrive one by one are read directly.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use bytes::Bytes;
-use reqwest::Response;
+use reqwest::{Response, Version};
 use tokio::runtime::{Handle, Id};
 use tokio::sync::Semaphore;
 
@@ -48,7 +48,7 @@ impl Chunks {
     pub async fn next(&mut self) -> Chunk {
         if self.ahead.is_empty()
             && self.until_look == 0
-            && let Some(response) = self.response.take()
+            && let Some(response) = self.response.take_if(|it| it.version() != Version::HTTP_2)
         {
             let runtime = Handle::current();
             let task = runtime.spawn(burst(response, turns(runtime.id())));
@@ -60,7 +60,7 @@ impl Chunks {
         match (self.ahead.pop_front(), &mut self.response) {
             (Some(chunk), _) => chunk,
             (None, Some(response)) => {
-                self.until_look -= 1;
+                self.until_look = self.until_look.saturating_sub(1);
                 response.chunk().await
             }
             (None, None) => Ok(None),

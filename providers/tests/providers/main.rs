@@ -3,6 +3,9 @@
 mod accepted;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod clouds;
+// Only there does `SSL_CERT_FILE` name the trust store.
+#[cfg(all(target_os = "linux", feature = "http2", feature = "rustls"))]
+mod connections;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod embeddings;
 mod faults;

@@ -127,7 +127,6 @@ async fn a_mixed_workflow_survives_a_drop_at_each_event() {
     }
 }
 
-#[cfg(feature = "sqlite")]
 mod on_sqlite {
     use amphi::worker::Worker;
 

@@ -125,6 +125,8 @@ impl OverHttp {
         });
         // No idle connections, as in rmcp's own client: it leaves event streams half read.
         let mut http = reqwest::Client::builder().redirect(redirects).pool_max_idle_per_host(0);
+        // Over HTTP/2, calls past the server's limit for one connection would wait for others.
+        http = http.http1_only();
         if is_this_machine(url.host_str()) {
             http = http.no_proxy();
         }

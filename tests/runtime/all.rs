@@ -16,7 +16,6 @@ mod ending_tools;
 mod endings;
 mod events;
 mod evidence;
-#[cfg(feature = "ollama")]
 mod evidence_live;
 mod evidence_texts;
 mod fan_out;
@@ -49,6 +48,5 @@ mod tool_forms;
 mod turns;
 mod typed_output;
 mod validators;
-#[cfg(feature = "default")]
 mod wire;
 mod workflows;
