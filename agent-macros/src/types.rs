@@ -113,10 +113,10 @@ pub fn into_result(call: TokenStream, blame: &impl ToTokens, amphi: &Runtime) ->
     let span = near(blame);
     let amphi = amphi.at(span);
     quote_spanned!(span=> {
-        let returned = #call;
-        #amphi::glue::Probe::of(&returned).split(returned).map_err(|error| {
-            let probe = #amphi::glue::Probe::of(&error);
-            probe.failure().convert(probe.cause(&error), error)
+        let __returned = #call;
+        #amphi::glue::Probe::of(&__returned).split(__returned).map_err(|__error| {
+            let __probe = #amphi::glue::Probe::of(&__error);
+            __probe.failure().convert(__probe.cause(&__error), __error)
         })
     })
 }
@@ -124,7 +124,10 @@ pub fn into_result(call: TokenStream, blame: &impl ToTokens, amphi: &Runtime) ->
 /// An item that holds generated impls, and keeps their imports and lints to itself.
 pub fn scope(items: TokenStream, amphi: &Runtime) -> TokenStream {
     glue! {
-        #[allow(deprecated, unused_imports, unused_variables, unused_mut, clippy::all, clippy::pedantic)]
+        #[allow(deprecated, unused_imports, unused_variables, unused_mut, unit_bindings, clippy::all, clippy::pedantic)]
+        // One by one, since a crate may forbid others of their group.
+        #[allow(clippy::arbitrary_source_item_ordering, clippy::missing_inline_in_public_items)]
+        #[allow(clippy::question_mark_used, clippy::return_and_then, clippy::shadow_reuse)]
         const _: () = {
             use #amphi::glue::Otherwise as _;
             #items

@@ -6,6 +6,9 @@ use serde::{Serialize, Serializer};
 
 use super::param::ToolArg;
 
+/// `T`, in a bound whose `for<'a>` must not look unused.
+pub type Deferred<'a, T> = T;
+
 /// The fields of both, in one object. The macros nest it once for each argument.
 #[derive(Serialize)]
 pub struct Fields<A, B> {

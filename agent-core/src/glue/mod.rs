@@ -11,7 +11,7 @@ mod toolset;
 
 pub use constraints::{HasLength, IsText, Ranged};
 pub use declaration::*;
-pub use fields::{Field, Fields, NoFields};
+pub use fields::{Deferred, Field, Fields, NoFields};
 pub use names::{name_in, overlaps, repeats};
 pub use param::{Arguments, Param, ToolArg, param};
 pub use probe::*;

@@ -2,7 +2,7 @@
 
 mod runtime;
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 
@@ -18,14 +18,37 @@ pub fn replace(tokens: TokenStream, from: &str, to: &dyn ToTokens) -> TokenStrea
     let replace_one = |token: TokenTree| match token {
         TokenTree::Ident(ident) if ident == from => to.to_token_stream(),
         TokenTree::Group(group) => {
-            let mut inner =
-                proc_macro2::Group::new(group.delimiter(), replace(group.stream(), from, to));
+            let mut inner = Group::new(group.delimiter(), replace(group.stream(), from, to));
             inner.set_span(group.span());
             inner.to_token_stream()
         }
         other => other.into(),
     };
     tokens.into_iter().map(replace_one).collect()
+}
+
+/// `tokens` as if the user had written them: those at the attribute move to `home`.
+///
+/// The compiler checks a macro's own tokens again after any edit above them in their file, and
+/// remembers the user's. This halves the time of `cargo check` on a file of tools. In return, lints
+/// see the code, and local names lose their hygiene, so those that are generated begin with `__`.
+pub fn unmarked(tokens: TokenStream, home: Span) -> TokenStream {
+    let place = |span: Span| (span.unwrap().line(), span.unwrap().column());
+    let attribute = place(Span::call_site());
+    let unmark = |token: TokenTree| {
+        let is_at_attribute = place(token.span()) == attribute;
+        let span = if is_at_attribute { home } else { token.span().resolved_at(home) };
+        let mut token = match token {
+            TokenTree::Ident(ref ident) if ident == "$crate" => return token,
+            TokenTree::Group(group) => {
+                Group::new(group.delimiter(), unmarked(group.stream(), home)).into()
+            }
+            other => other,
+        };
+        token.set_span(span);
+        token
+    };
+    tokens.into_iter().map(unmark).collect()
 }
 
 /// The first identifier in `tokens`, at any depth, that `wanted` picks.

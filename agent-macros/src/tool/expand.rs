@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::model::Tool;
 use super::param::{Input, Param, Passing};
-use crate::spans::{Runtime, glue, near, replace};
+use crate::spans::{Runtime, glue, near, replace, unmarked};
 use crate::types;
 
 impl Tool {
@@ -54,15 +54,18 @@ impl Tool {
             impl #amphi::glue::Named for #args {
                 const NAME: &'static str = #name;
             }
-            impl #serde::Serialize for #args where #(for<'__deferred> #types: #serde::Serialize + #amphi::glue::ToolArg,)* {
-                fn serialize<__S: #serde::Serializer>(&self, serializer: __S) -> ::core::result::Result<__S::Ok, __S::Error> {
-                    #serde::Serialize::serialize(&#object, serializer)
+            impl #serde::Serialize for #args where #(for<'__deferred> #amphi::glue::Deferred<'__deferred, #types>: #serde::Serialize + #amphi::glue::ToolArg,)* {
+                fn serialize<__S: #serde::Serializer>(&self, __serializer: __S) -> ::core::result::Result<__S::Ok, __S::Error> {
+                    #serde::Serialize::serialize(&#object, __serializer)
                 }
             }
-            impl #amphi::Call<#output> for #args where for<'__deferred> Self: #serde::Serialize {}
+            impl #amphi::Call<#output> for #args where for<'__deferred> #amphi::glue::Deferred<'__deferred, Self>: #serde::Serialize {}
             #more
         };
-        let impls = types::scope(impls, amphi);
+        let mut impls = types::scope(impls, amphi);
+        if !self.is_method {
+            impls = unmarked(impls, self.ident.span());
+        }
         quote! {
             #(#conditions)*
             #[doc = #about]
@@ -83,7 +86,7 @@ impl Tool {
             return glue!(#amphi::glue::broken_tool());
         }
         let locals: Vec<_> = (0..self.params().count())
-            .map(|index| format_ident!("param{index}", span = Span::mixed_site()))
+            .map(|index| format_ident!("__param{index}", span = Span::mixed_site()))
             .collect();
         let params = self.params().map(|param| self.declare(param, amphi));
         let (idents, args): (Vec<_>, _) =
@@ -94,17 +97,17 @@ impl Tool {
         let this_again =
             this.as_ref().map(|_| glue!(let this = ::core::clone::Clone::clone(&this);));
         let approval = match &self.settings.approval_if {
-            None => glue!(let needs_approval = false;),
+            None => glue!(let __needs_approval = false;),
             Some(condition) => {
                 let mut condition = condition.to_token_stream();
                 if self.is_method {
                     condition = replace(condition, "self", &glue!(this));
                 }
                 glue! {
-                    let (needs_approval, args) = {
-                        let #args { #(#idents),* } = args;
-                        let needs_approval: bool = #condition;
-                        (needs_approval, #args { #(#idents),* })
+                    let (__needs_approval, __args) = {
+                        let #args { #(#idents),* } = __args;
+                        let __needs_approval: bool = #condition;
+                        (__needs_approval, #args { #(#idents),* })
                     };
                 }
             }
@@ -117,11 +120,11 @@ impl Tool {
         glue!({
             #(let #locals = #params;)*
             #this
-            #declaration.tool(move |mut arguments, context| {
-                let args = #args { #(#idents: arguments.take(&#locals)?),* };
+            #declaration.tool(move |mut __arguments, __context| {
+                let __args = #args { #(#idents: __arguments.take(&#locals)?),* };
                 #this_again
                 #approval
-                ::core::result::Result::Ok(#amphi::glue::Prepared { needs_approval, work: #work })
+                ::core::result::Result::Ok(#amphi::glue::Prepared { needs_approval: __needs_approval, work: #work })
             }) #policy
         })
     }
@@ -159,17 +162,17 @@ impl Tool {
     /// The future that calls the function, and turns what it returns into a result.
     fn work(&self, in_impl: bool, amphi: &Runtime) -> TokenStream {
         let passed = self.inputs.iter().map(|input| match input {
-            Input::Context { is_borrowed: true, .. } => glue!(&context),
+            Input::Context { is_borrowed: true, .. } => glue!(&__context),
             Input::Context { .. } | Input::Broken(_) => {
-                glue!(::core::clone::Clone::clone(&context))
+                glue!(::core::clone::Clone::clone(&__context))
             }
             Input::Param(param) => {
                 let field = &param.ident;
                 match param.passing {
-                    Passing::Move => glue!(args.#field),
-                    Passing::Borrow => glue!(&args.#field),
-                    Passing::AsDeref => glue!(args.#field.as_deref()),
-                    Passing::AsRef => glue!(args.#field.as_ref()),
+                    Passing::Move => glue!(__args.#field),
+                    Passing::Borrow => glue!(&__args.#field),
+                    Passing::AsDeref => glue!(__args.#field.as_deref()),
+                    Passing::AsRef => glue!(__args.#field.as_ref()),
                 }
             }
         });
@@ -181,13 +184,13 @@ impl Tool {
 
         let span = near(&self.output);
         let at_output = amphi.at(span);
-        let body = quote_spanned!(span=> (#result).and_then(|value| #at_output::glue::Probe::of(&value).encoder().encode(value)));
+        let body = quote_spanned!(span=> (#result).and_then(|__value| #at_output::glue::Probe::of(&__value).encoder().encode(__value)));
         let span = near(ident);
         let amphi = amphi.at(span);
         if self.is_async {
             quote_spanned!(span=> #amphi::glue::boxed(async move { #body }))
         } else {
-            let context = glue!(::core::clone::Clone::clone(&context));
+            let context = glue!(::core::clone::Clone::clone(&__context));
             quote_spanned!(span=> #amphi::glue::on_worker_thread(#context, move || #body))
         }
     }
@@ -198,9 +201,9 @@ impl Tool {
         let constraints = rules.constraints.iter().map(|(key, value)| quote!(.#key(#value)));
         let default = rules.default.iter().map(|value| {
             glue!(.default(|| {
-                let value: #owned = #value;
-                let json = #amphi::glue::Probe::of(&value).json(&value);
-                (value, json)
+                let __value: #owned = #value;
+                let __json = #amphi::glue::Probe::of(&__value).json(&__value);
+                (__value, __json)
             }))
         });
         // An unfit constraint is reported where this call appears.
