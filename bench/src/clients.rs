@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use crate::mock::Mock;
 
-pub const PEERS: [&str; 3] = ["rig", "autoagents", "swiftide"];
+pub const PEERS: [&str; 4] = ["rig", "autoagents", "adk", "swiftide"];
 
 /// Two of the peers declare a newer Rust than they need.
 pub const ANY_RUST: &str = "--ignore-rust-version";
@@ -54,7 +54,11 @@ pub async fn build(client: &str, features: &str) -> Result<PathBuf> {
 }
 
 pub async fn run(client: &PathBuf, workload: &Workload) -> Result<String> {
-    output(Command::new(client).arg(serde_json::to_string(workload)?)).await
+    let mut command = Command::new(client);
+    if workload.tls {
+        command.env("SSL_CERT_FILE", crate::tls::CERTIFICATE).env_remove("SSL_CERT_DIR");
+    }
+    output(command.env("NO_PROXY", "127.0.0.1").arg(serde_json::to_string(workload)?)).await
 }
 
 /// Each client's median of three, taken in turns, and the bytes that its workload moved.

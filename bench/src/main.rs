@@ -5,6 +5,7 @@ mod chart;
 mod clients;
 mod mock;
 mod suites;
+mod tls;
 mod wire;
 
 use rustix::process::{Resource, getrlimit, setrlimit};

@@ -29,8 +29,9 @@ impl Mock {
     pub fn start(workload: &mut Workload) -> anyhow::Result<(Arc<Self>, tokio::task::AbortHandle)> {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
-        workload.base_url = format!("http://{}", socket.local_addr()?);
-        let listener = socket.listen(8192)?.tap_io(|stream| _ = stream.set_nodelay(true));
+        let scheme = if workload.tls { "https" } else { "http" };
+        workload.base_url = format!("{scheme}://{}", socket.local_addr()?);
+        let listener = socket.listen(8192)?;
         let mock = Arc::new(Self {
             workload: workload.clone(),
             replies: Mutex::default(),
@@ -40,7 +41,13 @@ impl Mock {
             .fallback(answer)
             .layer(DefaultBodyLimit::disable())
             .with_state(mock.clone());
-        Ok((mock, tokio::spawn(axum::serve(listener, router).into_future()).abort_handle()))
+        let server = if workload.tls {
+            tokio::spawn(crate::tls::serve(listener, router)?).abort_handle()
+        } else {
+            let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+            tokio::spawn(axum::serve(listener, router).into_future()).abort_handle()
+        };
+        Ok((mock, server))
     }
 
     pub fn take_traffic(&self) -> usize {

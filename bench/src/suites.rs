@@ -33,12 +33,26 @@ fn big_argument(argument_bytes: usize) -> Workload {
     Workload { rounds: 1, deltas: 1, argument_bytes, ..short_runs(1) }
 }
 
+/// Production's shape: TLS, threads, and tokens that come one at a time.
+fn paced(runs: usize) -> Workload {
+    let (concurrent, tls, multi_thread) = (true, true, true);
+    Workload {
+        concurrent,
+        tls,
+        multi_thread,
+        deltas: 200,
+        delay_ms: 200,
+        pace_ms: 20,
+        ..short_runs(runs)
+    }
+}
+
 /// Amphi beside the peers and the floor, over Chat Completions, which they all speak.
 pub async fn peers(filter: &str) -> Result<()> {
     let names = [&["amphi", "floor"][..], &PEERS].concat();
     let mut clients = Vec::new();
     for name in &names {
-        clients.push(build(name, "").await?);
+        clients.push(build(name, if *name == "amphi" { "http2" } else { "" }).await?);
     }
     let mut bars = Vec::new();
     println!(
@@ -56,12 +70,14 @@ pub async fn peers(filter: &str) -> Result<()> {
             Workload { concurrent: true, delay_ms: 200, ..short_runs(5000) },
             true,
         ),
+        ("500 paced runs over TLS", paced(500), true),
     ] {
         if !name.contains(filter) {
             continue;
         }
         // The last peer takes quadratic time on a long argument.
         let taking_part = names.len() - usize::from(workload.argument_bytes > 100_000);
+        let shows_time = workload.tls;
         let results = measure(&Vec::from_iter(&clients[..taking_part]), workload).await?;
         let mut row = |label: &str, figure: fn(&Figures) -> f64| {
             let values: Vec<_> = results.iter().map(|result| figure(&result.0)).collect();
@@ -79,6 +95,9 @@ pub async fn peers(filter: &str) -> Result<()> {
         row("CPU (ms)", |figures| figures.cpu_ms);
         if shows_memory {
             row("memory (MiB)", |figures| figures.peak_mib);
+        }
+        if shows_time {
+            row("time (ms)", |figures| figures.wall_ms);
         }
     }
     let path = std::env::current_exe()?.with_file_name("performance.svg");
@@ -117,7 +136,10 @@ pub async fn wide(filter: &str) -> Result<()> {
         on("argument", |times| big_argument((256 << 10) * times));
         on("images", |times| Workload { image_bytes: (200 << 10) * times, ..short_runs(20) });
     }
-    for variant in ["agent", "hooks", "trace", "sqlite", "bounds", "mcp"] {
+    add("paced over TLS".into(), Box::new(|times| paced(50 * times)));
+    let variants =
+        "agent hooks trace sqlite bounds mcp guardrails handoff fallback limiter cost session";
+    for variant in variants.split(' ') {
         add(
             format!("{variant}: short runs"),
             Box::new(move |times| Workload { variant: variant.into(), ..short_runs(200 * times) }),
@@ -125,6 +147,15 @@ pub async fn wide(filter: &str) -> Result<()> {
         add(
             format!("{variant}: rounds"),
             Box::new(move |times| Workload { variant: variant.into(), ..long_run(50 * times) }),
+        );
+    }
+    for variant in ["guardrails", "trace", "fallback"] {
+        add(
+            format!("{variant}: deltas"),
+            Box::new(move |times| Workload {
+                variant: variant.into(),
+                ..long_answer(20_000 * times)
+            }),
         );
     }
     for tools in [1, 500] {

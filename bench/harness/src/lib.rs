@@ -28,6 +28,7 @@ pub struct Workload {
     /// The share of requests that the mock spoils.
     pub faults: f64,
     pub multi_thread: bool,
+    pub tls: bool,
     // The rest is for Amphi's client alone.
     pub provider: String,
     pub variant: String,

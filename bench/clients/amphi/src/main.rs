@@ -4,6 +4,7 @@ mod stress;
 mod variants;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use amphi::Definition;
@@ -63,10 +64,15 @@ async fn run<A: Definition<Input = Message, Output = String>>(agent: Arc<Agent<A
     if WORKLOAD.image_bytes > 0 {
         question = question.with(Image::bytes("image/png", vec![0x5a; WORKLOAD.image_bytes]));
     }
-    if WORKLOAD.awaited {
-        return agent.run(question).await.expect("a run").output.len();
+    let mut run = agent.run(question);
+    if WORKLOAD.variant == "session" {
+        static SESSIONS: AtomicUsize = AtomicUsize::new(0);
+        run = run.session(SESSIONS.fetch_add(1, Relaxed).to_string());
     }
-    let (mut events, mut size) = (agent.run(question).stream(), 0);
+    if WORKLOAD.awaited {
+        return run.await.expect("a run").output.len();
+    }
+    let (mut events, mut size) = (run.stream(), 0);
     while let Some(event) = events.next().await {
         match event {
             Event::TextDelta { text, .. } => size += text.len(),

@@ -3,6 +3,7 @@
 use amphi::bounds::{ActionSet, Book, Bounds, Envelope, Gate, Ledger};
 use amphi::mcp::{Client, Http, Server};
 use amphi::prelude::*;
+use amphi::{Limiter, MemoryStore, Pieces, Price, Screening};
 use harness::WORKLOAD;
 
 use crate::{model, run, set_up, tools};
@@ -27,7 +28,21 @@ impl Librarian {
 pub async fn measure(variant: &str, plain: impl Fn(ToolSet) -> Agent) -> amphi::Result<()> {
     let folder = tempfile::tempdir()?;
     let mut _server = None;
+    let builder = || model(&WORKLOAD.provider);
+    let on = |model: Model| set_up(Agent::new(model), tools());
     let agent = match variant {
+        "guardrails" => plain(tools())
+            .input_guardrail(async |_, _| Ok(Screening::Pass))
+            .streaming_guardrail(Pieces::Sentences, async |_, _| Ok(Screening::Pass)),
+        // A specialist is on offer, and is never called.
+        "handoff" => plain(tools()).handoff(plain(tools()).name("archive"), "For old books."),
+        "fallback" => on(builder().build()?.or(builder().build()?)),
+        "limiter" => {
+            let limiter = Limiter::new().concurrent(10).requests_per_minute(1_000_000);
+            on(builder().limiter(&limiter).build()?)
+        }
+        "cost" => on(builder().build()?.priced(Price::per_million(3.0, 15.0))).cost_limit(1e6),
+        "session" => plain(tools()).sessions(MemoryStore::new()),
         "agent" => {
             let agent = Librarian.into_agent(model(&WORKLOAD.provider).build()?);
             harness::measure(set_up(agent, tools()), run).await;
