@@ -79,8 +79,8 @@ topics! {
         conversation::{Outcome, PartialAnswer, RunFuture, RunStream} engine::{RunHandle, Subscription}
         values::{Asked, Event, EventMeta, RunId, StepPath, Surroundings};
     /// Conversations that outlive a run.
-    session [Compaction, MemoryStore, Session, SessionStore]
-        conversation::{Compaction, MemoryStore, SessionLock, SessionLocks, SessionStore} values::{Session, Summary};
+    session [Clearing, Compaction, MemoryStore, Session, SessionStore]
+        conversation::{Clearing, Compaction, MemoryStore, SessionLock, SessionLocks, SessionStore} values::{Session, Summary};
     /// What describes a tool and its arguments.
     spec [HasLength, IsText, Policy, Ranged, ToolSpec] glue::{HasLength, IsText, Ranged} values::{Policy, ToolSpec};
 }

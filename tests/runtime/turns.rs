@@ -194,18 +194,6 @@ async fn a_forced_call_holds_for_the_first_turn() {
     assert_eq!(choices, [ToolChoice::Required, ToolChoice::Auto]);
 }
 
-#[tokio::test]
-async fn an_oversized_result_is_cut_for_the_model_alone() {
-    let model = ScriptedModel::new([marking("ééé"), "ok".into()]);
-    let (events, outcome) =
-        collect(Agent::new(model).tools(tools![mark]).max_result_bytes(10).run("go")).await;
-    assert_eq!(
-        results(&outcome.unwrap().messages),
-        ["marked é\n[cut: only the first 9 of 13 bytes are shown]"]
-    );
-    assert!(events.iter().any(|event| matches!(event, Event::ToolCompleted { output, .. } if output.to_string() == "marked ééé")));
-}
-
 #[tokio::test(start_paused = true)]
 async fn timeouts_become_results() {
     /// Never finish.

@@ -7,7 +7,7 @@ use super::definition::Definition;
 use super::driver::{Input, read_input};
 use super::plain::{Direct, Plain};
 use super::run::{IntoInput, Run};
-use crate::conversation::{Compaction, Config, HistoryLoader, SessionStore, Sessions};
+use crate::conversation::{Clearing, Compaction, Config, HistoryLoader, SessionStore, Sessions};
 use crate::engine::{
     Approver, CostBudget, Guard, HumanChannel, Listener, RunContext, Subscription,
 };
@@ -114,7 +114,13 @@ impl<A: Definition> Agent<A> {
     /// Adds tools: a `tools![...]` list, a `#[toolset]` value or a [`Tool`](crate::Tool).
     #[doc(alias("tool", "toolset"))]
     pub fn tools(self, tools: impl IntoTools) -> Self {
-        self.set(|config| config.tools = config.tools.clone().with(tools))
+        self.change_tools(|own| own.with(tools))
+    }
+
+    /// Replaces the tools so far, those of an `#[agent]` impl too, as in
+    /// `.change_tools(ToolSet::deferred)`.
+    pub fn change_tools(self, change: impl FnOnce(ToolSet) -> ToolSet) -> Self {
+        self.set(|config| config.tools = change(config.tools.clone()))
     }
 
     /// The most model calls in one loop. The default is 25. It also caps each think unit's
@@ -129,8 +135,9 @@ impl<A: Definition> Agent<A> {
         self.set(|config| Arc::make_mut(&mut config.steps).max_parallel_tools = calls)
     }
 
-    /// The most text of one result that the model sees; the rest is cut with a notice. The default
-    /// is 256 KiB. Workflows, hooks and events get the whole result.
+    /// The most text of one result that the model sees at once. It can page and search in the rest
+    /// with `read_result`. The default is 256 KiB. The history, workflows, hooks and events get the
+    /// whole result.
     pub fn max_result_bytes(self, bytes: usize) -> Self {
         self.set(|config| config.max_result_bytes = bytes)
     }
@@ -258,6 +265,11 @@ impl<A: Definition> Agent<A> {
     /// Lets `book` answer a workflow's failed calls that are like ones recovered before.
     pub fn recipes(self, book: impl RecipeBook) -> Self {
         self.set(|config| config.recipes = Some(Arc::new(book)))
+    }
+
+    /// Takes old results out of requests, in steps.
+    pub fn clear_results(self, clearing: Clearing) -> Self {
+        self.set(|config| config.clearing = Some(clearing))
     }
 
     /// Summarises older messages when a conversation nears the model's window.

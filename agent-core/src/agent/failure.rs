@@ -100,8 +100,8 @@ impl Case {
 
     pub fn recovery(&self) -> Recovery {
         let tools = self.read_only_tools();
-        let sources: Vec<_> =
-            tools.names().into_iter().filter(|name| *name != self.name()).take(5).collect();
+        let listed = tools.iter().filter(|tool| !tool.is_deferred()).map(|tool| tool.name());
+        let sources: Vec<_> = listed.filter(|name| *name != self.name()).take(5).collect();
         Recovery::new(
             self.examiner.clone(),
             self.failed.call.as_ref().filter(|_| self.needs_person),

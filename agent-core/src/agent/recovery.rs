@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::examiner::{Accepted, Examiner};
 use crate::engine::{Scope, StepObserver, Stop};
-use crate::steps::{Lookup, Prepared, Tool, ToolContext, ToolSet, invalid_arguments};
+use crate::steps::{Lookup, Tool, ToolContext, ToolSet, invalid_arguments};
 use crate::values::{
     BoxFuture, Error, ErrorKind, Evidence, MaybeSend, MaybeSync, Passage, Policy, Result, Source,
     StepPath, ToolCall, ToolOutput, ToolSpec, clip, lock, schema,
@@ -150,7 +150,7 @@ async fn resolve(
 struct OwnCalls(Arc<Recovery>, usize);
 
 impl StepObserver for OwnCalls {
-    fn called(&self, at: &Scope, call: &ToolCall, _: Policy, result: &Result<ToolOutput>) {
+    fn called(&self, at: &Scope, call: &ToolCall, policy: Policy, result: &Result<ToolOutput>) {
         // In an entry of format 1 the result is the bare value.
         let bare = |output: &ToolOutput| {
             Some(Accepted { value: output.parse().ok()?, evidence: Vec::new(), recipe: None })
@@ -168,6 +168,8 @@ impl StepObserver for OwnCalls {
             }
             (GIVE_UP, Ok(reason)) => Some(Ruling::GaveUp(reason.to_string())),
             (RESOLVE | GIVE_UP, _) => None,
+            // A list of tools is no evidence, and a page of a result is none beyond that result.
+            _ if policy.internal => None,
             _ => (lock(&self.0.examiner.lookups).push(Lookup::new(at, call, result)), None).1,
         };
         lock(&self.0.rulings).extend(ruling.map(|ruling| (at.path.clone(), ruling)));
@@ -184,10 +186,5 @@ fn control_tool(
     + 'static,
 ) -> Tool {
     let describe = move || ToolSpec::new(name.into(), about.into(), schema.clone());
-    let prepare = move |arguments: &mut Value, cx| {
-        Ok(Prepared { needs_approval: false, work: work(arguments.clone(), cx) })
-    };
-    Tool::assemble(name.into(), None, describe, prepare)
-        .read_only()
-        .with_policy(|policy| policy.internal = true)
+    Tool::internal(name.into(), describe, work)
 }

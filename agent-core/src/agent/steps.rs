@@ -6,7 +6,7 @@ use super::examiner::Demands;
 use super::failure::FailedStep;
 use super::human::{Channel, HasDefaultChannel, ask_person};
 use crate::conversation::{Asking, Config, Conversation, OnError, converse};
-use crate::steps::ToolSet;
+use crate::steps::{ToolSet, run_calls};
 use crate::values::{
     Answer, BoxFuture, Error, ErrorKind, Expected, InferredAnswer, Message, Result, ToolCall,
     ToolChoice, repair, typed,
@@ -108,25 +108,38 @@ impl<A: Definition> Steps<A> {
         }
     }
 
-    /// Asks the model which of the agent's tools to call, and runs none of them.
+    /// Asks the model which of the agent's tools to call, and runs none of them. It may first search
+    /// for deferred tools, and read in the prompt's long results.
     pub async fn select_tools(&mut self, prompt: impl Into<Prompt>) -> Result<Vec<ToolCall>> {
         let mut conversation = Conversation::nested(&self.setup, repair(prompt.into().0)?);
-        let turn = Box::pin(self.asking().ask(&mut conversation, None)).await?;
-        let turn = turn.expect("only a unit that ignores errors gets no reply");
-        turn.response.fault().map_or(Ok(()), Err)?;
-        let (offered, calls) = (
-            turn.tools(&conversation.tools, &conversation.request),
-            turn.response.message.tool_calls(),
-        );
-        if let Some(ToolCall { name, .. }) =
-            calls.clone().find(|call| offered.get(&call.name).is_none())
-        {
-            return Err(Error::new(
-                ErrorKind::InvalidOutput,
-                format!("the model chose `{name}`, which is not on offer"),
-            ));
+        let most = self.setup.config.max_turns.unwrap_or(Config::DEFAULT_MAX_TURNS);
+        for number in 1..=most {
+            let turn = Box::pin(self.asking().ask(&mut conversation, None)).await?;
+            let turn = turn.expect("only a unit that ignores errors gets no reply");
+            turn.response.fault().map_or(Ok(()), Err)?;
+            let batch = self.setup.batch(conversation.tools_for(&turn), number, None);
+            let mut calls: Vec<_> = turn.response.message.tool_calls().cloned().collect();
+            if let Some(ToolCall { name, .. }) =
+                calls.iter().find(|call| batch.tools.get(&call.name).is_none())
+            {
+                return Err(Error::new(
+                    ErrorKind::InvalidOutput,
+                    format!("the model chose `{name}`, which is not on offer"),
+                ));
+            }
+            if calls.is_empty() || calls.iter().any(|call| !batch.policy(call).internal) {
+                calls.retain(|call| !batch.policy(call).internal);
+                return Ok(calls);
+            }
+            conversation.push_reply(turn.response);
+            let results = &mut conversation.open_calls;
+            Box::pin(run_calls(&self.scope, &batch, (calls, Vec::new()), results, None)).await;
+            conversation.settle();
         }
-        Ok(calls.cloned().collect())
+        Err(Error::new(
+            ErrorKind::TurnLimit,
+            format!("the model had not chosen after {most} turns"),
+        ))
     }
 
     /// Asks a person, through the agent's one `#[human_channel]`, or the terminal if it has none.

@@ -65,7 +65,7 @@ impl<A: Definition> Think<A> {
             }
             let Self { steps, conversation, recovery, .. } = self;
             if let (Some(format), None) = (format, &recovery) {
-                check_endings(&conversation.tools, format)?;
+                check_endings(conversation.given_tools(), format)?;
             }
             let (setup, recovery) = (steps.setup.clone(), unless_bare(recovery.as_ref()));
             let mut most_turns = unit.most_turns(&setup.config);
@@ -105,8 +105,9 @@ impl<A: Definition> Think<A> {
     }
 
     async fn hand_to(&mut self, delegate: &dyn DynDelegate) -> Result<String> {
-        let (at, Conversation { request, tools, context_len, .. }) =
+        let (at, Conversation { request, context_len, .. }) =
             (self.scope.child(), &self.conversation);
+        let tools = self.conversation.given_tools();
         let job = Job::new(at.clone(), request, self.setup.batch(tools.clone(), 0, None));
         let conversation = request.messages.get(*context_len..).unwrap_or_default();
         let answer = run_step(&at, DelegationStep { delegate, job, conversation }).await?;

@@ -162,7 +162,9 @@ impl Asking<'_> {
         let estimated_tokens =
             compaction.map_or(0, |it| it.estimate(&conversation.request, conversation.last_count));
         let tokens = if earlier == Some(true) { u64::MAX } else { estimated_tokens };
-        let count = compaction.map_or(0, |it| it.decide(model, live, tokens, overflows));
+        let count = compaction.map_or(0, |it| {
+            it.decide(model, &conversation.unsummarised_as_sent(), tokens, overflows)
+        });
         if !earlier.unwrap_or(count > 0) {
             return Ok(false);
         }
@@ -177,10 +179,11 @@ impl Asking<'_> {
             let compaction = compaction
                 .ok_or_else(|| Error::new(ErrorKind::Config, "the agent no longer has it"))?;
             let so_far = conversation.summary().map(|summary| summary.text.clone());
+            let plain = conversation.plain_from(conversation.covered());
             Ok(Compacted {
                 count,
                 summary: compaction
-                    .summarise(&at, (model, &setup.config.steps), so_far, &live[..count])
+                    .summarise(&at, (model, &setup.config.steps), so_far, &plain[..count])
                     .await?,
             })
         };

@@ -62,6 +62,11 @@ impl Compaction {
         self.window.or(model.context_window()).unwrap_or(u64::MAX)
     }
 
+    /// The tokens at which a conversation is summarised.
+    pub(super) fn limit(&self, model: &Model) -> u64 {
+        (self.window(model) as f64 * self.threshold) as u64
+    }
+
     /// The share of the window at which to compact, above 0 and up to 1. The default is 0.8.
     pub fn threshold(self, threshold: f64) -> Self {
         Self { threshold, ..self }
@@ -109,7 +114,7 @@ impl Compaction {
         tokens: u64,
         overflows: u32,
     ) -> usize {
-        let limit = (self.window(model) as f64 * self.threshold) as u64;
+        let limit = self.limit(model);
         if overflows == 0 && tokens < limit {
             return 0;
         }

@@ -3,11 +3,13 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::clearing::Clearing;
 use super::compaction::Compaction;
 use super::open_session::Sessions;
 use super::validator::Validator;
 use crate::engine::{CostBudget, Listeners, LogSource, Rules};
 use crate::steps::{DynRecipeBook, StepSettings, ToolSet, cost_of};
+use crate::values::platform::unless_bare;
 use crate::values::{Effort, Error, ErrorKind, Model, Request, Result, Usage};
 
 #[derive(Clone)]
@@ -31,6 +33,7 @@ pub(crate) struct Config {
     pub sessions: Option<Arc<Sessions>>,
     pub recipes: Option<Arc<dyn DynRecipeBook>>,
     pub compaction: Option<Compaction>,
+    pub clearing: Option<Clearing>,
     pub listeners: Listeners,
     pub validators: Vec<Arc<Validator>>,
     /// Each with when to hand to it.
@@ -68,6 +71,7 @@ impl Config {
             sessions: None,
             recipes: None,
             compaction: None,
+            clearing: None,
             listeners: Listeners::default(),
             validators: Vec::new(),
             specialists: Vec::new(),
@@ -99,6 +103,7 @@ impl Config {
                 return Err(Error::new(ErrorKind::Config, why));
             }
             self.compaction.as_ref().map_or(Ok(()), Compaction::verify)?;
+            unless_bare(self.clearing.as_ref()).map_or(Ok(()), Clearing::verify)?;
             if self.cost_limit.is_some_and(|dollars| dollars.is_nan() || dollars < 0.0) {
                 return Err(Error::new(
                     ErrorKind::Config,

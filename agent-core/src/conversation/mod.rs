@@ -1,16 +1,19 @@
 //! The loop, and what surrounds it: compaction, sessions, and opening and closing a run.
 
 mod ask;
+mod clearing;
 mod close;
 mod compaction;
 mod config;
 mod handoff;
 mod mail;
+mod offer;
 mod open;
 mod open_session;
 mod options;
 mod outcome;
 mod partial_answer;
+mod results;
 mod resume;
 mod session_store;
 mod setup;
@@ -24,6 +27,7 @@ mod validator;
 
 pub(crate) use ask::Asking;
 pub use ask::OnError;
+pub use clearing::Clearing;
 pub use compaction::Compaction;
 pub(crate) use config::Config;
 pub(crate) use mail::{has_mail, receive_mail};

@@ -227,7 +227,10 @@ impl StartEntry {
         }
         let is_final = is_done || self.start.cancelled.is_some();
         let (merged, has_clash) = merge(base, &data, &open.stored.data);
-        let same = count_saved(own, self.start.saves.iter().filter(is_held), &stored);
+        let saved =
+            |own: &[Message]| count_saved(own, self.start.saves.iter().filter(is_held), &stored);
+        // Earlier versions saved long results cut.
+        let same = saved(own).max(saved(&conversation.plain_from(before.len())));
         let (from, skipped) = match earlier {
             Some(save) if save.to == stored.len() => (save.from, save.skipped.min(same)),
             _ => (stored.len(), same),

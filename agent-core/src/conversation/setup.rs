@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::config::{Config, Team};
+use super::offer::searchable;
 use super::options::Overrides;
 use crate::engine::Scope;
 use crate::steps::{Batch, Before, ToolSet, hook};
@@ -66,6 +67,9 @@ impl Setup {
             seat.as_deref().filter(|it| it.handoffs >= it.team.max_handoffs)
         {
             tools = tools.filtered(|tool| team.reached_by(tool.name()).is_none());
+        }
+        if tools.has_deferred() {
+            tools = searchable(tools, &template.tool_choice);
         }
         if !tools.is(&config.tools) {
             tools.verify()?;

@@ -1,13 +1,19 @@
 //! One conversation: the whole record, and the request that is a view of it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::offer::{defers, offered};
+use super::results::Results;
 use super::setup::Setup;
 use crate::engine::Scope;
-use crate::steps::{Checkpoint, CheckpointReason, DynExtension, StepSettings, ToolSet, hook};
+use crate::steps::{
+    Checkpoint, CheckpointReason, DynExtension, StepSettings, ToolSet, Turn, hook, search_tool,
+};
+use crate::values::platform::unless_bare;
 use crate::values::{
     Message, Part, Purpose, Request, Response, Result, Role, Summary, ToolChoice, ToolOutput,
-    ToolResult, interrupted, withhold,
+    ToolResult, ToolSpec, ToolSpecs, interrupted, withhold,
 };
 
 #[derive(Default)]
@@ -18,12 +24,14 @@ pub(crate) struct Conversation {
     pub request: Request,
     /// The code behind the request's tools.
     pub tools: ToolSet,
+    /// The tools that it was given, if the request has others.
+    given: Option<ToolSet>,
     pub context_len: usize,
     /// The system prompt, while a unit has put another in its place.
     own_instructions: Option<String>,
     /// One slot for each call of the last reply, until they become its tool message.
     pub open_calls: Vec<Option<Result<ToolOutput>>>,
-    max_result_bytes: usize,
+    results: Results,
     pub partial_text: String,
     /// How many of the request's messages the provider last counted, and their tokens.
     pub last_count: Option<(usize, u64)>,
@@ -58,7 +66,8 @@ impl Conversation {
     pub fn start(&mut self, setup: &Setup) {
         (self.request, self.tools) = (setup.template.clone(), setup.tools.clone());
         self.context_len = self.request.messages.len();
-        self.max_result_bytes = setup.config.max_result_bytes;
+        self.given = None;
+        self.results.configure(setup);
         for message in self.record.iter().filter(|message| message.role() == Role::System) {
             self.request.add_instructions(message.text());
         }
@@ -74,10 +83,60 @@ impl Conversation {
             self.own_instructions = Some(self.request.instructions().to_owned());
             self.request.set_instructions(system);
         }
-        if !tools.is(&self.tools) {
+        if !tools.is(self.given_tools()) {
             self.request.set_tools(&tools);
-            self.tools = tools;
+            (self.tools, self.given, self.request.searchable) = (tools, None, None);
+            self.offer_tools();
         }
+    }
+
+    /// All its tools, found or not, and without the one that reads results.
+    pub fn given_tools(&self) -> &ToolSet {
+        unless_bare(self.given.as_ref()).unwrap_or(&self.tools)
+    }
+
+    /// Leaves the tools that are not yet found out of the request, and adds the one that reads results.
+    fn offer_tools(&mut self) {
+        let given = self.given_tools();
+        let (defers, has_reader) = (defers(given), self.results.has_reader() && !given.is_empty());
+        if !defers && !has_reader && unless_bare(self.given.as_ref()).is_none() {
+            return;
+        }
+        let (given, reader) = (given.clone(), self.results.reader(&[], &[]).filter(|_| has_reader));
+        let reader = reader.map(|tool| (tool.clone(), tool.shared_spec().clone()));
+        let (tools, specs): (Vec<_>, Vec<_>) =
+            offered(&given, &self.record, self.covered()).into_iter().chain(reader).unzip();
+        self.request.set_tools(ToolSpecs::from_iter(specs));
+        if defers && self.request.searchable.is_none() {
+            self.request.searchable = Some(given.filtered(|tool| tool.is_deferred()).into());
+        }
+        (self.tools, self.given) = (ToolSet::from_iter(tools), Some(given));
+    }
+
+    /// The tools that this reply's calls can reach.
+    pub fn tools_for(&self, turn: &Turn) -> ToolSet {
+        let Some(given) = unless_bare(self.given.as_ref()) else {
+            return turn.tools(&self.tools, &self.request);
+        };
+        let mut tools = match &turn.hidden {
+            // An earlier attempt got it, when these tools were not deferred.
+            None if defers(given) => {
+                given.clone().with(Vec::from_iter(self.results.reader(&[], &[])))
+            }
+            _ => self.tools.clone(),
+        };
+        if let Some(hidden @ [_, ..]) = turn.hidden.as_deref() {
+            let is_shown = |name: &str| hidden.binary_search_by(|it| (**it).cmp(name)).is_err();
+            tools = tools.replacing(search_tool(&given.filtered(|tool| is_shown(tool.name()))));
+        }
+        if turn.response.message.tool_calls().any(|call| self.results.is_reader(&call.name)) {
+            tools = self
+                .results
+                .reader(&self.record, &turn.withheld)
+                .into_iter()
+                .fold(tools, ToolSet::replacing);
+        }
+        turn.tools(&tools, &self.request)
     }
 
     pub fn is_nested(&self) -> bool {
@@ -93,7 +152,21 @@ impl Conversation {
     }
 
     pub fn unsummarised(&self) -> &[Message] {
-        &self.record[self.summary.as_ref().map_or(0, |summary| summary.covers)..]
+        &self.record[self.covered()..]
+    }
+
+    /// How many messages the summary stands for.
+    pub fn covered(&self) -> usize {
+        self.summary.as_ref().map_or(0, |summary| summary.covers)
+    }
+
+    pub fn unsummarised_as_sent(&self) -> Cow<'_, [Message]> {
+        self.results.shown.over(&self.record, self.covered())
+    }
+
+    /// The messages from this position on, with the run's long results plainly cut.
+    pub fn plain_from(&self, position: usize) -> Cow<'_, [Message]> {
+        self.results.plain.over(&self.record, position)
     }
 
     /// Adds a message. A reply's calls stay open until [`Self::settle`], or the next message.
@@ -107,7 +180,30 @@ impl Conversation {
         if message.role() == Role::System {
             self.request.merge_system_messages();
         }
+        let has_results = message.role() == Role::Tool;
         self.record.push(message);
+        if unless_bare(has_results.then_some(())).is_some() {
+            self.admit_results();
+        }
+    }
+
+    /// Makes room for the results that were just added, and offers the tools that they call for.
+    fn admit_results(&mut self) {
+        let (last, had_reader) = (self.record.len() - 1, self.results.has_reader());
+        if self.results.admit(&self.record, last) {
+            self.compose_view();
+        } else if let Some(shown) = self.results.shown.get(last) {
+            self.request.messages.pop();
+            self.request.messages.push(shown.clone());
+        }
+        let finds = |result: &ToolResult| {
+            result.name == ToolSpec::SEARCH || self.tools.get(&result.name).is_none()
+        };
+        if had_reader != self.results.has_reader()
+            || (self.given.is_some() && self.record[last].tool_results().any(finds))
+        {
+            self.offer_tools();
+        }
     }
 
     /// Adds words of Amphi's own, which are for the model alone.
@@ -138,17 +234,24 @@ impl Conversation {
         }
     }
 
-    /// Gives every open call its result, keeping those that finished. Returns their message.
+    /// Gives every open call its result, keeping those that finished. Returns their message, with
+    /// long ones cut.
     pub fn settle(&mut self) -> Option<Message> {
         let reply = self.record.last().filter(|_| !self.open_calls.is_empty())?;
         let mut results = Vec::with_capacity(self.open_calls.len());
         for (call, outcome) in reply.tool_calls().zip(self.open_calls.drain(..)) {
             let outcome = outcome.unwrap_or_else(|| Err(interrupted()));
-            results.push(Part::ToolResult(ToolResult::new(call, outcome, self.max_result_bytes)));
+            results.push(Part::ToolResult(ToolResult::new(
+                call,
+                outcome,
+                self.results.most_kept(),
+            )));
         }
         let message = Message::new(Role::Tool, results);
-        self.push(message.clone());
-        Some(message)
+        let plain = unless_bare(Some(&mut self.results))
+            .map_or_else(|| message.clone(), |it| it.note_own(self.record.len(), &message));
+        self.push(message);
+        Some(plain)
     }
 
     /// Where the messages begin that came after the model last spoke. No provider has taken those.
@@ -161,6 +264,7 @@ impl Conversation {
 
     /// Puts other messages in the place of as many, and gives those that were there.
     pub fn replace(&mut self, from: usize, messages: Vec<Message>) -> Vec<Message> {
+        self.results.plain.forget(from, messages.len());
         let replaced = self.record.splice(from..from + messages.len(), messages).collect();
         self.rebuild_view();
         replaced
@@ -169,6 +273,7 @@ impl Conversation {
     /// Forgets the messages from `len` on. It is for a run that is ending.
     pub fn truncate(&mut self, len: usize) {
         self.record.truncate(len);
+        self.results.plain.forget(len, usize::MAX);
         self.summary.take_if(|summary| summary.covers > len);
     }
 
@@ -194,6 +299,12 @@ impl Conversation {
     }
 
     fn rebuild_view(&mut self) {
+        unless_bare(Some(&mut self.results)).into_iter().for_each(|it| it.admit_all(&self.record));
+        self.compose_view();
+        self.offer_tools();
+    }
+
+    fn compose_view(&mut self) {
         let view = &mut self.request.messages;
         view.truncate(self.context_len);
         let (mut covers, mut made_at) = (0, 0);
@@ -206,6 +317,7 @@ impl Conversation {
         }
         let is_replay = |part: &Part| matches!(part, Part::Replay(_));
         for (index, message) in self.record.iter().enumerate().skip(covers) {
+            let message = self.results.shown.get(index).unwrap_or(message);
             // Signed reasoning can be bound to everything before it, which is now different.
             if index < made_at && message.parts().iter().any(is_replay) {
                 view.push(

@@ -63,6 +63,7 @@ impl Config {
             (own.token_limit, own.time_limit) = (outer.token_limit, outer.time_limit);
             (own.cost_limit, own.cost_budget) = (outer.cost_limit, outer.cost_budget.clone());
             own.compaction = own.compaction.take().or(outer.compaction.clone());
+            own.clearing = own.clearing.take().or(outer.clearing.clone());
             own.max_turns = own.max_turns.or(outer.max_turns);
             let always_suspends = own.rules.always_suspends || outer.rules.always_suspends;
             own.rules = Arc::new(Rules { always_suspends, ..outer.rules.around(&own.rules) });

@@ -85,11 +85,7 @@ pub(crate) fn converse<'a>(
             };
 
             let (reply, fault) = (asked.response.message.clone(), asked.response.fault());
-            let batch = setup.batch(
-                asked.tools(&conversation.tools, &conversation.request),
-                turn,
-                fault.clone(),
-            );
+            let batch = setup.batch(conversation.tools_for(&asked), turn, fault.clone());
             // An empty answer of a type is corrected like any other that does not match.
             let wants_text = conversation.request.output.is_none()
                 && hooks.as_ref().is_none_or(|hooks| hooks.needs_answer());

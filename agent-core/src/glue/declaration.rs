@@ -57,6 +57,7 @@ impl Declaration {
     fn spec(&self, parameters: &Parameters) -> ToolSpec {
         ToolSpec {
             provider_tool: None,
+            loads_late: false,
             name: self.name.to_owned(),
             description: doc_text(&[self.description]),
             input_schema: parameters.schema(),

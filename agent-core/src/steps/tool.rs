@@ -1,5 +1,6 @@
 //! A tool: a spec for the model, a policy for the pipeline, and code to run.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -23,6 +24,8 @@ pub struct Prepared {
 }
 
 type Prepare = maybe_sync!(Fn(&mut Value, ToolContext) -> Result<Prepared, String>);
+/// What the tools of a deferred set share. Only the search knows its type.
+pub(crate) type AnyDeferral = maybe_sync!(Any);
 type Describe = maybe_sync!(Fn() -> ToolSpec);
 
 /// One tool. [`#[tool]`](macro@crate::tool) makes them from functions, and [`Tool::new`] from a
@@ -46,6 +49,7 @@ struct Parts {
     /// The Rust types behind the schema, if there are any.
     parameters: Option<Arc<Parameters>>,
     prepare: Arc<Prepare>,
+    deferral: Option<Arc<AnyDeferral>>,
     spec: OnceLock<Arc<ToolSpec>>,
     validator: OnceLock<Result<Arc<Validator>>>,
 }
@@ -89,9 +93,35 @@ impl Tool {
         + MaybeSync
         + 'static,
     ) -> Self {
-        let (policy, spec, validator) = Default::default();
+        let (policy, deferral, spec, validator) = Default::default();
         let (describe, prepare) = (Arc::new(describe), Arc::new(prepare));
-        Self(Arc::new(Parts { name, policy, describe, parameters, prepare, spec, validator }))
+        Self(Arc::new(Parts {
+            name,
+            policy,
+            describe,
+            parameters,
+            prepare,
+            deferral,
+            spec,
+            validator,
+        }))
+    }
+
+    /// One of the runtime's own tools, which steer or read the run and change nothing outside it.
+    pub(crate) fn internal(
+        name: Cow<'static, str>,
+        describe: impl Fn() -> ToolSpec + MaybeSend + MaybeSync + 'static,
+        work: impl Fn(Value, ToolContext) -> BoxFuture<'static, Result<ToolOutput>>
+        + MaybeSend
+        + MaybeSync
+        + 'static,
+    ) -> Self {
+        let prepare = move |arguments: &mut Value, cx| {
+            Ok(Prepared { needs_approval: false, work: work(arguments.clone(), cx) })
+        };
+        Self::assemble(name, None, describe, prepare)
+            .read_only()
+            .with_policy(|policy| policy.internal = true)
     }
 
     /// The name that calls use.
@@ -111,6 +141,20 @@ impl Tool {
     /// How the pipeline treats its calls.
     pub fn policy(&self) -> Policy {
         self.0.policy
+    }
+
+    /// Whether a model must [find it](crate::ToolSet::deferred) before it can call it.
+    pub fn is_deferred(&self) -> bool {
+        self.0.deferral.is_some()
+    }
+
+    pub(super) fn deferral<T: Any>(&self) -> Option<&T> {
+        self.0.deferral.as_ref()?.downcast_ref()
+    }
+
+    pub(crate) fn with_deferral(mut self, deferral: Option<Arc<AnyDeferral>>) -> Self {
+        Arc::make_mut(&mut self.0).deferral = deferral;
+        self
     }
 
     /// Changes the name, description, output schema or guidance.

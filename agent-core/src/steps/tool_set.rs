@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::tool::Tool;
+use crate::values::platform::unless_bare;
 use crate::values::{
     BoxFuture, Error, ErrorKind, MaybeSend, MaybeSync, Result, ToolSpec, ToolSpecs, maybe_sync,
 };
@@ -24,6 +25,7 @@ use crate::values::{
 pub struct ToolSet(Arc<Members>);
 
 type Source = maybe_sync!(Fn() -> BoxFuture<'static, Option<ToolSet>>);
+type Change = maybe_sync!(Fn(Tool) -> Tool);
 
 #[derive(Default)]
 struct Members {
@@ -33,6 +35,7 @@ struct Members {
     positions: OnceLock<HashMap<String, usize>>,
     verified: OnceLock<Result<()>>,
     has_early_starter: OnceLock<bool>,
+    has_deferred: OnceLock<bool>,
     specs: OnceLock<ToolSpecs>,
 }
 
@@ -91,6 +94,26 @@ impl ToolSet {
         self.iter().cloned().map(change).collect()
     }
 
+    /// Like [`map`](Self::map), and also for the tools that a [changing](Self::changing) set gets later.
+    pub(super) fn map_always(&self, change: Arc<Change>) -> Self {
+        let follow = |(at, source): &(Range<usize>, Arc<Source>)| {
+            let (source, change) = (source.clone(), change.clone());
+            let source: Arc<Source> = Arc::new(move || {
+                let (newer, change) = (source(), change.clone());
+                Box::pin(async move { Some(newer.await?.map(&*change)) })
+            });
+            (at.clone(), source)
+        };
+        let sources = self.0.sources.iter().map(follow).collect();
+        let tools = self.iter().cloned().map(&*change).collect();
+        Self(Arc::new(Members { tools, sources, ..Members::default() }))
+    }
+
+    /// With `new` in the place of the tool of its name, if there is one.
+    pub(crate) fn replacing(self, new: Tool) -> Self {
+        self.map(|tool| if tool.name() == new.name() { new.clone() } else { tool })
+    }
+
     /// The tools that `keep` picks.
     pub fn filtered(&self, mut keep: impl FnMut(&Tool) -> bool) -> Self {
         let kept: Vec<_> = self.iter().filter(|tool| keep(tool)).cloned().collect();
@@ -141,6 +164,11 @@ impl ToolSet {
             .0
             .has_early_starter
             .get_or_init(|| self.iter().any(|tool| tool.policy().starts_early()))
+    }
+
+    pub(crate) fn has_deferred(&self) -> bool {
+        let any = || self.iter().any(Tool::is_deferred);
+        unless_bare(Some(&self.0.has_deferred)).is_some_and(|known| *known.get_or_init(any))
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

@@ -1,9 +1,11 @@
 //! The handle of a model that turns texts into vectors, and the trait behind it.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
+use tokio::sync::Mutex;
 
 use super::error::{Error, ErrorKind, Result};
 use super::platform::{BoxFuture, MaybeSend, MaybeSync};
@@ -77,12 +79,14 @@ object_safe!(DynEmbeddingProvider for EmbeddingProvider with name {
 pub struct Embedder {
     provider: Arc<dyn DynEmbeddingProvider>,
     prices: SharedPrices,
+    /// The unit vectors of the tools that it has ranked, by their texts.
+    pub(crate) tool_vectors: Arc<Mutex<HashMap<String, Vec<f32>>>>,
 }
 
 impl Embedder {
     /// Wraps a provider.
     pub fn new(provider: impl EmbeddingProvider) -> Self {
-        Self { provider: Arc::new(provider), prices: None }
+        Self { provider: Arc::new(provider), prices: None, tool_vectors: Arc::default() }
     }
 
     /// The provider's name for the model.

@@ -12,6 +12,7 @@ use super::error::Result;
 use super::file::Citation;
 use super::fingerprint::Fingerprint;
 use super::part::{Part, ToolCall, ToolResult, join};
+use super::platform::unless_bare;
 use super::text::clip;
 use super::version::Version;
 use super::wire::WireCache;
@@ -49,6 +50,8 @@ struct Content {
     digest: OnceLock<u64>,
     /// Stands for the digest in a step's fingerprint, if the text may differ between attempts.
     identity: Option<u64>,
+    /// The message whose digest it has, if it only stands in for that in requests.
+    original: Option<Message>,
 }
 
 /// A message as it is stored.
@@ -94,8 +97,17 @@ impl Message {
 
     fn build(role: Role, mut parts: Vec<Part>, metadata: Value, is_internal: bool) -> Self {
         parts.shrink_to_fit();
-        let (wire, digest, identity) = Default::default();
-        Self(Arc::new(Content { role, parts, metadata, is_internal, wire, digest, identity }))
+        let (wire, digest, identity, original) = Default::default();
+        Self(Arc::new(Content {
+            role,
+            parts,
+            metadata,
+            is_internal,
+            wire,
+            digest,
+            identity,
+            original,
+        }))
     }
 
     /// Instructions for the model.
@@ -230,7 +242,22 @@ impl Message {
     }
 
     pub(crate) fn digest(&self) -> u64 {
-        *self.0.digest.get_or_init(|| Fingerprint::of(&(self.role(), self.parts())))
+        *self.0.digest.get_or_init(|| match unless_bare(self.0.original.as_ref()) {
+            Some(original) => original.digest(),
+            None => Fingerprint::of(&(self.role(), self.parts())),
+        })
+    }
+
+    /// Whether [`Self::shown_as`] made it.
+    pub(crate) fn stands_in(&self) -> bool {
+        self.0.original.is_some()
+    }
+
+    /// A copy with other parts for a request, which a journal takes for this message.
+    pub(crate) fn shown_as(&self, parts: impl IntoIterator<Item = Part>) -> Self {
+        let mut shown = self.with_parts(parts);
+        Arc::get_mut(&mut shown.0).into_iter().for_each(|new| new.original = Some(self.clone()));
+        shown
     }
 
     /// An internal message that a journal knows by `identity`, and not by its exact text.
@@ -242,7 +269,8 @@ impl Message {
 
     /// The message as a store would give it back, known by its content alone.
     pub(crate) fn into_stored(self) -> Self {
-        if self.0.identity.is_some() { self.with_parts(self.parts().to_vec()) } else { self }
+        let is_stored = self.0.identity.is_none() && !self.stands_in();
+        if is_stored { self } else { self.with_parts(self.parts().to_vec()) }
     }
 
     /// Adds this message to the hash of those before it, which is 1 for none.

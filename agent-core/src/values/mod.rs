@@ -75,7 +75,7 @@ pub use protected::Protected;
 pub use provider::{IntoModel, Model, Provider};
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::{Asked, Effort, Purpose, Request, ToolChoice};
-pub(crate) use request::{BYTES_PER_TOKEN, tokens_in};
+pub(crate) use request::{BYTES_PER_TOKEN, result_bytes, tokens_in};
 pub use response::{Finish, Response, Usage};
 pub(crate) use schema::{Parameter, Parameters, Reader, SchemaFn, Validator};
 pub use session::{Session, Summary};

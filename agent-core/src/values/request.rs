@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::answer::OutputFormat;
 use super::file::{File, FileSource};
 use super::message::{Message, Role};
-use super::part::Part;
+use super::part::{Part, ToolResult};
+use super::platform::unless_bare;
 use super::tool_spec::{ToolSpec, ToolSpecs};
 
 /// Few, so that an estimate errs on the high side.
@@ -77,6 +78,8 @@ pub enum Purpose {
 pub struct Request {
     instructions: Arc<str>,
     tools: ToolSpecs,
+    /// The deferred tools, found or not.
+    pub(crate) searchable: Option<ToolSpecs>,
     system: Option<Message>,
     /// The conversation. The system prompt is apart, in [`system`](Self::system).
     pub messages: Vec<Message>,
@@ -134,8 +137,15 @@ impl Request {
         self.compose_system();
     }
 
-    /// Hides every tool whose name `keep` rejects.
-    pub fn retain_tools(&mut self, keep: impl FnMut(&str) -> bool) {
+    /// The [deferred](crate::ToolSet::deferred) tools that a search can find, if any are deferred.
+    /// Only those that are also among its [`tools`](Self::tools) are sent.
+    pub fn searchable_tools(&self) -> Option<&ToolSpecs> {
+        unless_bare(self.searchable.as_ref())
+    }
+
+    /// Hides every tool whose name `keep` rejects, from a search too.
+    pub fn retain_tools(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.searchable = self.searchable_tools().map(|tools| tools.filtered(&mut keep));
         self.set_tools(self.tools.filtered(keep));
     }
 
@@ -181,6 +191,8 @@ impl PartialEq for Request {
             && (&self.system, &self.messages) == (&other.system, &other.messages)
             && (settings(self), &self.tool_choice) == (settings(other), &other.tool_choice)
             && output == other_output
+            && self.searchable_tools().map(ToolSpecs::len)
+                == other.searchable_tools().map(ToolSpecs::len)
     }
 }
 
@@ -190,23 +202,29 @@ fn paragraphs(first: &str, second: &str) -> String {
 }
 
 pub(crate) fn tokens_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> u64 {
-    fn bytes(part: &Part) -> usize {
-        match part {
-            Part::Text(text) | Part::Reasoning(text) => text.len(),
-            Part::Image(_) => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
-            Part::ToolCall(call) => call.name.len() + call.arguments.len(),
-            Part::ToolResult(result) => result.content.iter().map(bytes).sum(),
-            Part::File(File { media_type, source: FileSource::Bytes(data), .. })
-                if media_type.starts_with("text/") =>
-            {
-                data.len()
-            }
-            // Its bytes say little of its tokens. The provider's count corrects this.
-            Part::File(_) => TOKENS_PER_FILE * BYTES_PER_TOKEN,
-            Part::Replay(_) | Part::Citation(_) => 0,
-        }
-    }
     let tokens =
         |message: &Message| 4 + message.parts().iter().map(bytes).sum::<usize>() / BYTES_PER_TOKEN;
     messages.into_iter().map(|message| tokens(message) as u64).sum()
+}
+
+/// A result's weight in a request, in bytes of text.
+pub(crate) fn result_bytes(result: &ToolResult) -> usize {
+    result.content.iter().map(bytes).sum()
+}
+
+fn bytes(part: &Part) -> usize {
+    match part {
+        Part::Text(text) | Part::Reasoning(text) => text.len(),
+        Part::Image(_) => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
+        Part::ToolCall(call) => call.name.len() + call.arguments.len(),
+        Part::ToolResult(result) => result_bytes(result),
+        Part::File(File { media_type, source: FileSource::Bytes(data), .. })
+            if media_type.starts_with("text/") =>
+        {
+            data.len()
+        }
+        // Its bytes say little of its tokens. The provider's count corrects this.
+        Part::File(_) => TOKENS_PER_FILE * BYTES_PER_TOKEN,
+        Part::Replay(_) | Part::Citation(_) => 0,
+    }
 }

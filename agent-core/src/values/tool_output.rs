@@ -11,6 +11,7 @@ use super::error::Result;
 use super::file::File;
 use super::part::{Image, Part, ToolCall, ToolResult};
 use super::text::clip;
+use super::tool_spec::ToolSpec;
 
 /// A tool's successful result.
 ///
@@ -83,18 +84,30 @@ impl fmt::Display for ToolOutput {
 
 impl ToolResult {
     /// What the model is told about `call`, with at most `most_bytes` of text.
-    pub(crate) fn new(call: &ToolCall, outcome: Result<ToolOutput>, mut most_bytes: usize) -> Self {
+    pub(crate) fn new(call: &ToolCall, outcome: Result<ToolOutput>, most_bytes: usize) -> Self {
         let is_error = outcome.is_err();
-        let mut content =
-            outcome.unwrap_or_else(|error| format!("Error: {error}").into()).into_parts();
-        for part in &mut content {
+        let content = outcome.unwrap_or_else(|error| format!("Error: {error}").into()).into_parts();
+        Self { call_id: call.id.clone(), name: call.name.clone(), content, is_error }
+            .cut(most_bytes)
+    }
+
+    /// With at most `most_bytes` of text, and a notice if there was more.
+    pub(crate) fn cut(mut self, mut most_bytes: usize) -> Self {
+        for part in &mut self.content {
             let Part::Text(text) = part else { continue };
             if let Cow::Owned(clipped) = clip(text, most_bytes) {
                 *text = clipped;
             }
             most_bytes = most_bytes.saturating_sub(text.len());
         }
-        Self { call_id: call.id.clone(), name: call.name.clone(), content, is_error }
+        self
+    }
+
+    /// The names that it gives in backticks, if it is a result of [`search_tools`](ToolSpec::SEARCH).
+    pub fn found_tools(&self) -> impl Iterator<Item = &str> {
+        let is_search = self.name == ToolSpec::SEARCH && !self.is_error;
+        let texts = self.content.iter().filter(move |_| is_search).filter_map(Part::as_text);
+        texts.flat_map(|text| text.split('`').skip(1).step_by(2))
     }
 }
 

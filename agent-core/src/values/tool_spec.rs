@@ -29,9 +29,16 @@ pub struct ToolSpec {
     /// Is set if the model's provider runs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_tool: Option<ProviderTool>,
+    /// Is set in a request whose messages have the search that [found](crate::ToolResult::found_tools)
+    /// it. A provider may load it there, so that the cache before that holds.
+    #[serde(skip)]
+    pub loads_late: bool,
 }
 
 impl ToolSpec {
+    /// The name of the tool that finds [deferred](crate::ToolSet::deferred) ones.
+    pub const SEARCH: &str = "search_tools";
+
     /// A spec with no output schema and no guidance.
     pub fn new(name: String, description: String, input_schema: Value) -> Self {
         let (output_schema, snippet, guidelines) = Default::default();
@@ -43,6 +50,7 @@ impl ToolSpec {
             snippet,
             guidelines,
             provider_tool: None,
+            loads_late: false,
         }
     }
 }

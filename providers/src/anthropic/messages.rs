@@ -49,6 +49,9 @@ enum Block<'a> {
         is_error: bool,
         content: TextOr<'a, Block<'a>>,
     },
+    ToolReference {
+        tool_name: &'a Value,
+    },
     /// A block that goes back as it came, such as signed thinking.
     #[serde(untagged)]
     Kept(&'a Value),
@@ -107,8 +110,18 @@ fn call_id<'a>(turn: Turn<'a>, id: &'a str, nth: usize) -> Cow<'a, str> {
 }
 
 fn results(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
+    let mut beside = Vec::new();
     let blocks = turn.message.tool_results().enumerate().map(|(nth, result)| {
         let content = match result.content.iter().find(|part| history::is_media(part)) {
+            // References may not stand beside text, which follows the results if it names more tools.
+            _ if let late @ [_, ..] = turn.late_tools(nth) => {
+                if result.found_tools().count() > late.len() {
+                    beside.extend(history::content(&result.content, block)?);
+                }
+                let refer =
+                    late.iter().map(|tool| Block::ToolReference { tool_name: &tool["name"] });
+                TextOr::List(refer.collect())
+            }
             Some(_) => TextOr::List(history::content(&result.content, block)?),
             None => TextOr::Text(history::or_nothing(result.text())),
         };
@@ -116,6 +129,7 @@ fn results(turn: Turn<'_>) -> Result<Vec<Block<'_>>> {
         Ok(Block::ToolResult { tool_use_id, is_error: result.is_error, content })
     });
     let mut blocks = blocks.collect::<Result<Vec<_>>>()?;
+    blocks.extend(beside);
     if let said @ [_, ..] = history::said(turn.message) {
         blocks.extend(history::content(said, block)?);
     }

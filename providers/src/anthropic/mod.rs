@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::decode::Decoder;
 use crate::encode::files::{Attachment, Kind, Takes};
 use crate::encode::path_segment;
-use crate::encode::{Adapter, Layout, Options, Plan, Turn, claude, documents, schema};
+use crate::encode::{Adapter, LateTools, Layout, Options, Plan, Turn, claude, documents, schema};
 use crate::error::misconfigured;
 use crate::json::write;
 
@@ -102,6 +102,10 @@ impl Adapter for Anthropic {
             entry
         };
         Ok(plan.provider_tools.iter().map(entry).collect())
+    }
+
+    fn late_tools(&self) -> Option<LateTools> {
+        Some(LateTools::Referred)
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {

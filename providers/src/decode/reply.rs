@@ -155,6 +155,11 @@ impl Reply {
         slot
     }
 
+    /// Whether the request has a tool of this name.
+    pub fn offers(&self, tool: &str) -> bool {
+        self.asked.tools.get(tool).is_some()
+    }
+
     /// Notes that the server gave this call a number that no other has.
     pub fn mark_numbered(&mut self, slot: Slot) {
         self.content.calls.get_mut(slot.call).into_iter().for_each(|it| it.is_numbered = true);

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::files::{Attachment, Kind, Takes};
 use super::history::Turn;
+use super::loading::LateTools;
 use super::options::Options;
 use super::plan::Plan;
 use crate::decode::Decoder;
@@ -93,6 +94,11 @@ pub(crate) trait Adapter: Send + Sync {
     /// The entries of the list of tools for those that the provider runs.
     fn provider_tools(&self, _: &Plan<'_>) -> Result<Vec<Value>> {
         Err(misconfigured("a provider's own tools need `openai:`, `anthropic:` or `gemini:`"))
+    }
+
+    /// How a tool is loaded in the middle of a conversation, if the format can.
+    fn late_tools(&self) -> Option<LateTools> {
+        None
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value;

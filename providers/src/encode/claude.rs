@@ -65,7 +65,6 @@ fn is_in_unsigned_turn(messages: &[Message], issuer: &str) -> bool {
         kept["type"].as_str().is_some_and(|it| it.ends_with("thinking"))
             || kept.get("reasoningContent").is_some()
     };
-    let is_signed =
-        |message| Turn { message, issuer, repeats_at: None }.own_data().any(is_thinking);
+    let is_signed = |message| Turn::new(message, issuer).own_data().any(is_thinking);
     open.peek().is_some() && !open.any(is_signed)
 }

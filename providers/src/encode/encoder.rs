@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use amphi_core::provider::{ProviderToolKind, WireKey};
 use amphi_core::text::stable_hash;
-use amphi_core::{Effort, Error, Message, Request, Result, Role, ToolChoice};
+use amphi_core::{Effort, Error, Message, Request, Result, Role, ToolChoice, ToolSpec};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -14,6 +14,7 @@ use super::blocks::Blocks;
 use super::body::Body;
 use super::conversation;
 use super::history::{NOTHING, Turn};
+use super::loading::{LateTools, Loading, late_key};
 use super::options::{Options, Sampling};
 use super::outside::Outside;
 use super::pause::Resumption;
@@ -32,6 +33,14 @@ const MOST_TAILS: usize = 16;
 type TailKey = (Option<Effort>, bool, ToolChoice, Option<Bytes>, Sampling, ToolUse);
 /// Whether there are functions, the provider's own tools, the container and the continuation.
 type ToolUse = (bool, Vec<ProviderToolKind>, [Option<String>; 2]);
+
+/// What a message's encoding depends on, besides the message and the model.
+#[derive(Clone, Copy, Default)]
+struct Place<'a> {
+    repeats_at: Option<usize>,
+    /// The tools that load late, for each of its results or calls.
+    late: &'a [Vec<&'a ToolSpec>],
+}
 
 pub(crate) struct Encoder {
     pub adapter: Box<dyn Adapter>,
@@ -155,11 +164,7 @@ impl Encoder {
             Resumption::InWords => drop(plan.reminder.get_or_insert(Message::user("Go on."))),
         }
         if plan.runs(ProviderToolKind::CodeExecution) {
-            let turns = request.messages.iter().map(|message| Turn {
-                message,
-                issuer: &self.issuer,
-                repeats_at: None,
-            });
+            let turns = request.messages.iter().map(|message| Turn::new(message, &self.issuer));
             plan.container = turns
                 .flat_map(|turn| turn.own_data())
                 .filter_map(|kept| kept["container"].as_str())
@@ -169,12 +174,14 @@ impl Encoder {
         let asked = Asked::new(request, answer_tool, self.has_renames(request, &plan)?);
         let mut body = Body::new(request.messages.len().min(64) + 8, self.blocks.clone());
         body.text("{");
-        self.tools(request, &plan, &mut body)?;
+        let loading = self.loading(request, &plan);
+        self.tools(request, &plan, loading.as_ref(), &mut body)?;
 
         let mut system = plan.system(request)?;
         let said_by_user = system.take_if(|_| self.options.profile.system == SystemPrompt::User);
-        let system =
-            system.map(|system| self.message(&system, self.key, None, &asked)).transpose()?;
+        let system = system
+            .map(|system| self.message(&system, self.key, Place::default(), &asked))
+            .transpose()?;
         if let (Some(field), Some(system)) = (self.layout.system, &system) {
             body.text(field);
             body.push(system.clone());
@@ -185,7 +192,7 @@ impl Encoder {
             body.items(system);
         }
         let messages = said_by_user.iter().chain(messages).chain(&plan.reminder);
-        self.history(messages, request.messages.len(), &asked, &mut body)?;
+        self.history(messages, request.messages.len(), loading.as_ref(), &asked, &mut body)?;
         let last = plan.reminder.as_ref().or(request.messages.last());
         if let Some(block) = last.and_then(|last| self.adapter.last_block(last)) {
             body.add_to_last_list(block);
@@ -209,23 +216,67 @@ impl Encoder {
             && (Renames::are_needed(request.tools().wire(), schemas)? || in_answer()?))
     }
 
-    fn tools(&self, request: &Request, plan: &Plan<'_>, body: &mut Body) -> Result<()> {
+    fn loading<'a>(&self, request: &'a Request, plan: &Plan<'_>) -> Option<Loading<'a>> {
+        let is_possible = self.options.profile.deferred_tools && plan.offers_tools;
+        Loading::of(request, is_possible.then(|| self.adapter.late_tools())??)
+    }
+
+    fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {
+        let renames = self.options.profile.plain_names.then(|| Renames::of(schema)).flatten();
+        let mended = renames.map(|renames| renames.schema());
+        self.adapter.tool(name, description, mended.as_ref().unwrap_or(schema))
+    }
+
+    fn late_tool(&self, spec: &ToolSpec) -> Value {
+        let mut entry = self.tool(&spec.name, &spec.description, &spec.input_schema);
+        entry["defer_loading"] = true.into();
+        entry
+    }
+
+    /// Writes the deferred entries of the list of tools. The first of them changes the prompt, and
+    /// later ones do not, so a placeholder is there from the start.
+    fn referred_tools(
+        &self,
+        request: &Request,
+        late: &[&ToolSpec],
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let placeholder =
+            ToolSpec::new("_deferred".into(), "Unused.".into(), json!({"type": "object"}));
+        let first = request.tools().get(&placeholder.name).is_none().then_some(&placeholder);
+        let mut specs = first.into_iter().chain(late.iter().copied());
+        specs.try_for_each(|spec| write_item(out, &InOrder(&self.late_tool(spec))))
+    }
+
+    fn tools(
+        &self,
+        request: &Request,
+        plan: &Plan<'_>,
+        loading: Option<&Loading<'_>>,
+        body: &mut Body,
+    ) -> Result<()> {
         let tool = |out: &mut Vec<u8>, name: &str, description: &str, schema: &Value| {
-            let renames = self.options.profile.plain_names.then(|| Renames::of(schema)).flatten();
-            let mended = renames.map(|renames| renames.schema());
-            let schema = mended.as_ref().unwrap_or(schema);
-            write_item(out, &InOrder(&self.adapter.tool(name, description, schema)))
+            write_item(out, &InOrder(&self.tool(name, description, schema)))
         };
         // Gemini nests functions in an entry of the list, and the extra tools stand beside that.
         let ([open, close_functions, close], tools) = (self.layout.tools, request.tools());
         if plan.has_tools {
             body.text(open);
             if plan.offers_tools {
-                body.items(tools.wire().get_or_encode(self.key, |out| {
-                    let mut specs = tools.iter().filter(|spec| spec.provider_tool.is_none());
-                    specs.try_for_each(|spec| {
-                        tool(out, &spec.name, &spec.description, &spec.input_schema)
-                    })
+                let key = loading.map_or(self.key, |it| {
+                    WireKey::new((
+                        self.scope,
+                        Vec::from_iter(it.tools.iter().map(|spec| &spec.name)),
+                    ))
+                });
+                body.items(tools.wire().get_or_encode(key, |out| {
+                    for spec in tools.iter().filter(|spec| spec.provider_tool.is_none()) {
+                        if !loading.is_some_and(|it| it.has(&spec.name)) {
+                            tool(out, &spec.name, &spec.description, &spec.input_schema)?;
+                        }
+                    }
+                    let referred = loading.filter(|it| it.way == LateTools::Referred);
+                    referred.map_or(Ok(()), |it| self.referred_tools(request, &it.tools, out))
                 })?);
             }
             if let Some((name, format)) = &plan.answer_tool {
@@ -267,6 +318,7 @@ impl Encoder {
         &self,
         messages: impl Iterator<Item = &'a Message>,
         count: usize,
+        loading: Option<&Loading<'_>>,
         asked: &Asked,
         body: &mut Body,
     ) -> Result<()> {
@@ -279,18 +331,28 @@ impl Encoder {
                 repeats_at = (repeats > 0).then_some(position);
             }
             if position == 0 && role == Role::Assistant && self.options.profile.alternate {
-                body.items(self.message(&Message::user(NOTHING), self.key, None, asked)?);
+                body.items(self.message(
+                    &Message::user(NOTHING),
+                    self.key,
+                    Place::default(),
+                    asked,
+                )?);
             }
             let is_renamed = asked.has_renames
                 && last.tool_calls().any(|call| asked.renames(&call.name).is_some());
             let is_merged = !before.is_empty() || role == Role::System;
+            let late = loading.map(|it| it.within(&group)).unwrap_or_default();
             let key = match (repeats_at, is_renamed, is_merged) {
+                variant if !late.is_empty() => {
+                    WireKey::new((self.scope, variant, late_key(role, &late)))
+                }
                 (None, false, false) => self.key,
                 variant => WireKey::new((self.scope, variant)),
             };
+            let place = Place { repeats_at, late: &late };
             body.items(match is_merged {
-                true => self.merged(last, &group, key, repeats_at, asked)?,
-                false => self.message(last, key, repeats_at, asked)?,
+                true => self.merged(last, &group, key, place, asked)?,
+                false => self.message(last, key, place, asked)?,
             });
         }
         Ok(())
@@ -300,10 +362,10 @@ impl Encoder {
         &self,
         message: &Message,
         key: WireKey,
-        repeats_at: Option<usize>,
+        place: Place<'_>,
         asked: &Asked,
     ) -> Result<Bytes> {
-        message.wire().get_or_encode(key, |out| self.write(message, repeats_at, asked, out))
+        message.wire().get_or_encode(key, |out| self.write(message, place, asked, out))
     }
 
     /// A group's encoding is kept with its `last` message, behind the digest of the others. Only
@@ -313,13 +375,13 @@ impl Encoder {
         last: &Message,
         group: &[&Message],
         key: WireKey,
-        repeats_at: Option<usize>,
+        place: Place<'_>,
         asked: &Asked,
     ) -> Result<Bytes> {
         let digest = conversation::digest(&group[..group.len() - 1])?;
         let encode = |out: &mut Vec<u8>| {
             out.extend(digest);
-            self.write(&conversation::merged(group), repeats_at, asked, out)
+            self.write(&conversation::merged(group), place, asked, out)
         };
         let mut bytes = last.wire().get_or_encode(key, encode)?;
         if !bytes.starts_with(&digest) {
@@ -333,12 +395,15 @@ impl Encoder {
     fn write(
         &self,
         message: &Message,
-        repeats_at: Option<usize>,
+        place: Place<'_>,
         asked: &Asked,
         out: &mut Vec<u8>,
     ) -> Result<()> {
         let message = &conversation::fitted(message, (&self.options, &*self.adapter), asked)?;
-        self.adapter.message(Turn { message, issuer: &self.issuer, repeats_at }, out)
+        let entries = |specs: &Vec<&ToolSpec>| specs.iter().map(|it| self.late_tool(it)).collect();
+        let late = place.late.iter().filter(|_| !cfg!(amphi_bare));
+        let (late, repeats_at) = (&Vec::from_iter(late.map(entries)), place.repeats_at);
+        self.adapter.message(Turn { repeats_at, late, ..Turn::new(message, &self.issuer) }, out)
     }
 
     /// The end of the list of messages, and the settings. They come last so that a change of them

@@ -30,9 +30,20 @@ pub(crate) struct Turn<'a> {
     pub issuer: &'a str,
     /// The position of the calls' message, if it repeats an id of the conversation.
     pub repeats_at: Option<usize>,
+    /// The entries of the tools that load late, for each of its results or calls.
+    pub late: &'a [Vec<Value>],
 }
 
 impl<'a> Turn<'a> {
+    pub fn new(message: &'a Message, issuer: &'a str) -> Self {
+        Self { message, issuer, repeats_at: None, late: &[] }
+    }
+
+    /// The tools that its `nth` result loads, or the tool of its `nth` call if that loads late.
+    pub fn late_tools(&self, nth: usize) -> &'a [Value] {
+        self.late.get(nth).filter(|_| !cfg!(amphi_bare)).map_or(&[], Vec::as_slice)
+    }
+
     /// The data of a part that this provider issued.
     pub fn own(&self, part: &'a Part) -> Option<&'a Value> {
         match part {

@@ -18,6 +18,10 @@ const KNOWN: &[(Signs, &str)] = &[
     (&["invalid schema for function", "invalid schema for response_format"], "strict=no"),
     (&["function tools with reasoning"], "tools=unless_reasoning default_reasoning=yes"),
     (&["missing a thought_signature"], "signed_calls=yes"),
+    (
+        &["defer_loading", "tool_reference", "tool reference", "tool_search", "namespace"],
+        "deferred_tools=no",
+    ),
     (NO_IMAGES, "images=no"),
 ];
 

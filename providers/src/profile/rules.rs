@@ -41,6 +41,8 @@ pub struct Profile {
     pub(crate) files_in_results: bool,
     /// Whether the provider's own tools can stand beside functions.
     pub(crate) mixed_tools: bool,
+    /// Whether a tool can be loaded in the middle of a conversation.
+    pub(crate) deferred_tools: bool,
     pub(crate) system: SystemPrompt,
     /// Whether a user's message may only follow the model's, and must come first.
     pub(crate) alternate: bool,
@@ -172,6 +174,7 @@ choices! {
     audio: YES_NO = false,
     files_in_results: YES_NO = false,
     mixed_tools: YES_NO = true,
+    deferred_tools: YES_NO = false,
     system: SYSTEM = SystemPrompt::Usual,
     alternate: YES_NO = false,
     plain_names: YES_NO = false,

@@ -1,7 +1,7 @@
 //! The events of a Responses reply. The deltas are shown; the finished items are what counts.
 
 use amphi_core::provider::ProviderToolKind;
-use amphi_core::{Deltas, Finish, Part, Result};
+use amphi_core::{Deltas, Finish, Part, Result, ToolSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -164,13 +164,23 @@ fn add_item(mut item: Value, reply: &mut Reply, deltas: &mut Deltas<'_>) {
             }
         }
         "function_call" => {
-            reply.keep(json!({"call": fields(&["id"])}));
+            // For the request's own tools it depends on how a later request gives them.
+            let is_listed = reply.offers(text(&item, "name"));
+            let kept = fields(if is_listed { &["id"] } else { &["id", "namespace"] });
+            reply.keep(json!({"call": kept}));
             reply.add_call(
                 text(&item, "call_id"),
                 text(&item, "name"),
                 text(&item, "arguments"),
                 deltas,
             );
+        }
+        "tool_search_call" if item["execution"] == "client" => {
+            let name =
+                if reply.offers(ToolSpec::SEARCH) { ToolSpec::SEARCH } else { "tool_search" };
+            let arguments = &item["arguments"];
+            let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), Into::into);
+            reply.add_call(text(&item, "call_id"), name, &arguments, deltas);
         }
         "reasoning" => {
             for piece in list(&item, "summary").iter().chain(list(&item, "content")) {

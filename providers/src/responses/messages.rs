@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
-use amphi_core::{Part, Result, Role};
+use amphi_core::{Part, Result, Role, ToolResult};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::encode::files::Kind;
 use crate::encode::history::{self, Piece, TextOr, Turn};
+use crate::encode::schema::InOrder;
 use crate::json::{write, write_item};
 
 #[derive(Serialize)]
@@ -30,9 +31,19 @@ enum Item<'a> {
         call_id: Cow<'a, str>,
         output: TextOr<'a, Content<'a>>,
     },
+    #[serde(untagged)]
+    Search(SearchItem),
     /// An item that goes back as it came, such as encrypted reasoning.
     #[serde(untagged)]
     Kept(&'a Value),
+}
+
+struct SearchItem(Value);
+
+impl Serialize for SearchItem {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        InOrder(&self.0).serialize(serializer)
+    }
 }
 
 #[derive(Serialize)]
@@ -92,7 +103,24 @@ fn results(turn: Turn<'_>) -> Result<Vec<Item<'_>>> {
         Ok(Item::FunctionCallOutput { call_id: call_id(turn, &result.call_id, nth), output })
     });
     let following = Some(history::said(turn.message)).filter(|parts| !parts.is_empty());
-    items.chain(following.map(|parts| said(Role::User, parts))).collect()
+    let loads = turn.message.tool_results().enumerate().flat_map(|(nth, it)| load(turn, it, nth));
+    items.chain(loads.map(Ok)).chain(following.map(|parts| said(Role::User, parts))).collect()
+}
+
+/// A finished search of the protocol's own, which loads what this result found. The model's search
+/// stays a function, since only a function's result can hold words, such as an error.
+fn load<'a>(turn: Turn<'a>, result: &'a ToolResult, nth: usize) -> Vec<Item<'a>> {
+    let tools @ [_, ..] = turn.late_tools(nth) else { return Vec::new() };
+    let call_id = format!("load_{}", turn.id(&result.call_id, nth, false));
+    let names: Vec<_> = tools.iter().filter_map(|tool| tool["name"].as_str()).collect();
+    let item = |kind: &str, field: &str, value: Value| {
+        let item = json!({"type": kind, "call_id": call_id, "execution": "client", "status": "completed", field: value});
+        Item::Search(SearchItem(item))
+    };
+    vec![
+        item("tool_search_call", "arguments", json!({"query": names.join(" ")})),
+        item("tool_search_output", "tools", tools.into()),
+    ]
 }
 
 /// The model's text: as the item that it was, which needs an id and a status, or else plainly.
@@ -122,11 +150,16 @@ fn assistant(turn: Turn<'_>) -> Vec<Item<'_>> {
                 items.push(answer(text, fields(&before["message"])))
             }
             Part::ToolCall(call) => {
+                let mut kept = fields(&before["call"]);
+                // A tool that a search loads is in a namespace of its own name, whoever called it.
+                if !turn.late_tools(calls).is_empty() {
+                    kept.insert("namespace".into(), call.name.clone().into());
+                }
                 items.push(Item::FunctionCall {
                     call_id: call_id(turn, &call.id, calls),
                     name: history::tool_name(&call.name),
                     arguments: history::arguments(call),
-                    kept: fields(&before["call"]),
+                    kept,
                 });
                 calls += 1;
             }

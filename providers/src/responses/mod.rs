@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::decode::Decoder;
 use crate::encode::files::{Attachment, Kind, Takes};
-use crate::encode::{Adapter, Layout, Options, Plan, Turn, strict};
+use crate::encode::{Adapter, LateTools, Layout, Options, Plan, Turn, strict};
 use crate::error::misconfigured;
 use crate::profile::SystemPrompt;
 
@@ -60,6 +60,10 @@ impl Adapter for Responses {
             _ => None,
         };
         Ok(plan.provider_tools.iter().filter_map(entry).collect())
+    }
+
+    fn late_tools(&self) -> Option<LateTools> {
+        Some(LateTools::Inline)
     }
 
     fn tool(&self, name: &str, description: &str, schema: &Value) -> Value {

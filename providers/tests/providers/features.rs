@@ -18,7 +18,6 @@ fn cases() -> Vec<Case> {
         for folder in std::fs::read_dir(root.join(protocol)).unwrap().map(|it| it.unwrap().path()) {
             let (meta, name) = (read(&folder.join("meta.json")), folder.display().to_string());
             let prefix = match (protocol, meta["vendor"].as_str().unwrap()) {
-                _ if name.contains("tool-search") => continue,
                 (_, cloud @ ("azure" | "vertex")) => cloud,
                 ("openai-responses", _) => "openai",
                 ("openai-chat", preset @ ("deepseek" | "mistral")) => preset,
@@ -100,16 +99,17 @@ async fn recordings_of_features_decode_at_any_split() {
         }
     }
     println!("{count} exchanges");
-    assert!(count >= 69);
+    assert!(count >= 79);
 }
 
 #[tokio::test]
 #[ignore = "needs the recordings in ../shared"]
 async fn recordings_of_features_get_the_same_requests() {
     let (mut first, mut later, mut refused, mut differences) = (0, 0, 0, Vec::new());
-    // Deferred loading is the other half of tool search.
-    for case in cases().iter().filter(|case| !case.folder.ends_with("deferred-tool-without-search"))
-    {
+    // Those that defer tools send all of them, and Amphi only the found ones: see `loading`.
+    for case in cases().iter().filter(|case| {
+        !read(&case.folder.join("1.request.json")).to_string().contains("defer_loading")
+    }) {
         let mut replies: Vec<Message> = Vec::new();
         for exchange in &case.exchanges {
             let file = case.folder.join(exchange["request"].as_str().unwrap());

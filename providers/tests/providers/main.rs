@@ -9,6 +9,7 @@ mod features;
 mod files;
 mod fixtures;
 mod history;
+mod loading;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod meaning;
 mod own_wire;
@@ -18,6 +19,7 @@ mod recordings;
 mod released;
 mod replay;
 mod round_trip;
+mod savings;
 mod schemas;
 mod sdk_types;
 mod server;
