@@ -94,6 +94,8 @@ mod manual {
     pages! {
         readme: "../README.md",
         tools: "../docs/tools.md",
+        tool_search: "../docs/tool-search.md",
+        results: "../docs/results.md",
         runs: "../docs/runs.md",
         events: "../docs/events.md",
         from_rig: "../docs/from-rig.md",

@@ -4,6 +4,9 @@
 if has_shared "the providers' recorded traffic"; then
   cargo test --workspace --test providers -- --ignored recordings
 fi
+if has_shared "tool search on real tools"; then
+  cargo test --workspace --test providers -- --ignored savings::
+fi
 
 # Amphi with one provider. A program adds `tokio-macros`, which docs/performance.md counts too.
 # Lower this when a crate goes.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use amphi_core::testing::{Reply, ScriptedModel};
 use amphi_core::text::is_name_char;
-use amphi_core::{Agent, Clearing, Request, Tool, ToolSet};
+use amphi_core::{Agent, Clearing, Request, Tool, ToolCall, ToolSet};
 use serde_json::{Value, json};
 
 use crate::server::Server;
@@ -122,4 +122,30 @@ async fn deferring_the_real_tools_sends_a_tenth() {
         );
         assert!(bytes(&few) * 10 <= bytes(&all), "{spec}");
     }
+}
+
+/// Recall at 5 on the queries that the weights were chosen on, which are every other one, and on the rest.
+async fn recall(defer: impl FnOnce(ToolSet) -> ToolSet) -> [f64; 2] {
+    let tool = |row: &Value| {
+        let (name, schema) = (portable(text(row, "name")), json!({"type": "object"}));
+        Tool::new(name, text(row, "description"), schema, async |_, _| Ok(())).unwrap()
+    };
+    let tools = defer(dataset("metatool-tools.jsonl").iter().map(tool).collect());
+    let (agent, queries) =
+        (Agent::new(ScriptedModel::default()).tools(tools), dataset("metatool-queries.jsonl"));
+    let mut hits = [0; 2];
+    for (nth, row) in queries.iter().enumerate() {
+        let call = ToolCall::new("search_tools", json!({"query": row["query"], "limit": 5}));
+        let found = agent.call(call).await.unwrap().output.to_string();
+        hits[nth % 2] += u32::from(found.contains(&format!("`{}`", portable(text(row, "tool")))));
+    }
+    let recall = hits.map(|hits| f64::from(hits) * 2.0 / queries.len() as f64);
+    println!("recall at 5: {recall:?}");
+    recall
+}
+
+#[tokio::test]
+#[ignore = "needs the data sets in ../shared"]
+async fn keywords_find_the_right_tool() {
+    assert!(recall(ToolSet::deferred).await.iter().all(|half| *half >= 0.55));
 }
