@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::clearing::{Round, Schedule};
 use super::offer::defers;
 use super::setup::Setup;
-use crate::steps::{READER, Readable, Tool, reader_tool};
+use crate::steps::{CLEARED, CUT, READER, Readable, Tool, reader_tool};
 use crate::values::platform::unless_bare;
 use crate::values::{BYTES_PER_TOKEN, Message, Part, Role, ToolResult, ToolSpec, result_bytes};
 
@@ -156,7 +156,7 @@ impl Results {
             let Part::ToolResult(result) = part else { return part.clone() };
             let place = format!("result {} of `{}`", numbers.next().unwrap_or(0), self.reader);
             let content = match schedule {
-                Some(it) if it.clears(result) => vec![format!("[cleared; it is {place}]").into()],
+                Some(it) if it.clears(result) => vec![format!("{CLEARED}it is {place}]").into()],
                 _ if self.is_long(result) => start_of(result, self.limit(result), &place),
                 _ => return part.clone(),
             };
@@ -185,7 +185,7 @@ fn start_of(result: &ToolResult, limit: usize, place: &str) -> Vec<Part> {
         before += text.len();
         let notice = || {
             format!(
-                "\n[cut: only the first {shown} of {whole} bytes are shown; the whole is {place}]"
+                "\n{CUT}only the first {shown} of {whole} bytes are shown; the whole is {place}]"
             )
         };
         Some(Part::Text(if before > limit { kept.to_owned() + &notice() } else { kept.into() }))

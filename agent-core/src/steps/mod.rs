@@ -39,7 +39,7 @@ pub(crate) use question::QuestionStep;
 pub(crate) use recipe_book::DynRecipeBook;
 pub use recipe_book::{Incident, Lookup, RecipeBook};
 pub(crate) use recorded::{RecordedStep, record};
-pub(crate) use result_reader::{READER, Readable, reader_tool};
+pub(crate) use result_reader::{CLEARED, CUT, READER, Readable, reader_tool};
 pub(crate) use screen::{screen_answer, unreadable_rewrite};
 pub(crate) use settings::StepSettings;
 pub(crate) use signal::wait_for_signal;

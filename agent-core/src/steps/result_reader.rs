@@ -1,6 +1,6 @@
 //! `read_result`, with which a model pages and searches in results that its requests lack.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -10,6 +10,9 @@ use super::tool::{Tool, invalid_arguments};
 use crate::values::{Message, Part, Result, ToolOutput, ToolResult, ToolSpec};
 
 pub(crate) const READER: &str = "read_result";
+/// How the notices begin that stand for what it can read.
+pub(crate) const CUT: &str = "[cut: ";
+pub(crate) const CLEARED: &str = "[cleared; ";
 
 const USUAL_PAGE_BYTES: usize = 16 << 10;
 /// How much is shown on each side of a match.
@@ -108,18 +111,16 @@ fn lowered(text: &str) -> String {
 /// The ids of the calls whose notices a hook has taken out of a request. It has withheld those
 /// results, and the model must not get them by guessing a number.
 pub(super) fn withheld(own: &[Message], edited: &[Message]) -> Vec<String> {
-    let sent = edited.iter().flat_map(Message::tool_results);
-    let sent: HashMap<_, _> = sent.map(|result| (&result.call_id, result)).collect();
-    let is_withheld = |result: &&ToolResult| {
-        let text = result.text();
-        let notice = text.rfind("[c").map_or("", |at| &text[at..]);
-        let notice = notice.split_inclusive(']').next().unwrap_or_default();
-        sent.get(&result.call_id).is_none_or(|sent| !sent.text().contains(notice))
-    };
-    let changed = own.iter().filter(|it| it.stands_in() && !edited.iter().any(|sent| sent.is(it)));
-    changed
-        .flat_map(Message::tool_results)
-        .filter(is_withheld)
-        .map(|it| it.call_id.clone())
-        .collect()
+    fn notice(result: &ToolResult) -> Option<&str> {
+        result.content.iter().rev().filter_map(Part::as_text).find_map(|text| {
+            let start = text.rfind(CUT).max(text.rfind(CLEARED))?;
+            text[start..].split(']').next()
+        })
+    }
+    let sent: HashSet<_> =
+        edited.iter().flat_map(Message::tool_results).filter_map(notice).collect();
+    let replaced = own.iter().filter(|message| message.stands_in()).flat_map(Message::tool_results);
+    let gone =
+        replaced.filter(|result| notice(result).is_some_and(|notice| !sent.contains(notice)));
+    gone.map(|result| result.call_id.clone()).collect()
 }

@@ -14,7 +14,7 @@ use crate::values::{Embedder, Error, ErrorKind, Result, TextKind, ToolSpec};
 /// How much a word counts in a name and in an argument, against one in a description.
 const NAME_WEIGHT: f32 = 2.0;
 const ARGUMENT_WEIGHT: f32 = 0.3;
-/// The most of a query or a description that is embedded.
+/// The most of a query or of a tool that is embedded.
 const MOST_TEXT_BYTES: usize = 2000;
 /// How many tools are embedded at a time. A search that is stopped keeps those that are done.
 const PORTION: usize = 128;
@@ -64,7 +64,7 @@ impl ToolIndex {
             made.vectors.iter_mut().for_each(|vector| normalize(vector));
             Result::<_>::Ok(made.vectors)
         };
-        let query = embed(&[start_of(query)], TextKind::Query).await?.concat();
+        let query = embed(&[start_of(query.trim())], TextKind::Query).await?.concat();
         let texts: Vec<_> = self.specs.iter().map(|spec| meaning(spec)).collect();
         // It is held while they are embedded, so that runs which begin together pay only once.
         let known = &mut *embedder.tool_vectors.lock().await;
@@ -109,7 +109,7 @@ fn meaning(ToolSpec { name, description, .. }: &ToolSpec) -> String {
         }
         text.push(if c.is_alphanumeric() { c } else { ' ' });
     }
-    text + ": " + start_of(description)
+    start_of(&(text + ": " + description)).into()
 }
 
 fn start_of(text: &str) -> &str {

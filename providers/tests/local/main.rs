@@ -1,5 +1,7 @@
 //! Local embedding models, against what sentence-transformers computes: see `reference.py`.
 
+#[path = "../providers/datasets.rs"]
+mod datasets;
 mod hub;
 #[allow(dead_code)]
 #[path = "../providers/server.rs"]
@@ -14,6 +16,8 @@ use amphi_core::{Embedder, ErrorKind};
 use amphi_providers::{EmbedderBuilder, embedder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use datasets::{dataset, recall};
 
 const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const FILES: [&str; 8] = [
@@ -85,12 +89,7 @@ async fn minilm_agrees_with_the_reference() {
 #[tokio::test]
 #[ignore = "downloads MiniLM, and needs the MetaTool set in ../shared"]
 async fn minilm_finds_the_tools_of_metatool() {
-    let lines = |name: &str| -> Vec<Value> {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/datasets");
-        let text = fs::read_to_string(root.join(name)).unwrap();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-    };
-    let (tools, queries) = (lines("metatool-tools.jsonl"), lines("metatool-queries.jsonl"));
+    let (tools, queries) = (dataset("metatool-tools.jsonl"), dataset("metatool-queries.jsonl"));
     let field = |row: &Value, name: &str| row[name].as_str().unwrap().to_owned();
     let about = |tool| format!("{}: {}", field(tool, "name"), field(tool, "description"));
     let texts = tools.iter().map(about).chain(queries.iter().map(|row| field(row, "query")));
@@ -109,6 +108,13 @@ async fn minilm_finds_the_tools_of_metatool() {
     let recall = queries.iter().zip(asked).filter(is_found).count() as f64 / queries.len() as f64;
     println!("recall at 5: {recall}");
     assert!(recall >= 0.745, "{recall}");
+}
+
+#[tokio::test]
+#[ignore = "downloads MiniLM, and needs the MetaTool set in ../shared"]
+async fn tool_search_with_minilm_finds_more_of_metatool() {
+    let halves = recall(|tools| tools.deferred_with(from(MINILM).build().unwrap())).await;
+    assert!(halves.iter().all(|half| *half >= 0.76));
 }
 
 #[tokio::test]

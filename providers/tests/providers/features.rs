@@ -16,7 +16,7 @@ fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for protocol in ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"] {
         for folder in std::fs::read_dir(root.join(protocol)).unwrap().map(|it| it.unwrap().path()) {
-            let (meta, name) = (read(&folder.join("meta.json")), folder.display().to_string());
+            let meta = read(&folder.join("meta.json"));
             let prefix = match (protocol, meta["vendor"].as_str().unwrap()) {
                 (_, cloud @ ("azure" | "vertex")) => cloud,
                 ("openai-responses", _) => "openai",

@@ -3,6 +3,7 @@
 mod accepted;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod clouds;
+mod datasets;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod embeddings;
 mod faults;

@@ -1,12 +1,10 @@
 //! How many bytes tool search and clearing save on the wire, and how well the search finds.
 
-use std::path::Path;
-
 use amphi_core::testing::{Reply, ScriptedModel};
-use amphi_core::text::is_name_char;
-use amphi_core::{Agent, Clearing, Request, Tool, ToolCall, ToolSet};
+use amphi_core::{Agent, Clearing, Request, Tool, ToolSet};
 use serde_json::{Value, json};
 
+use crate::datasets::{dataset, portable, recall, text};
 use crate::server::Server;
 
 const MODELS: [&str; 5] = [
@@ -55,20 +53,6 @@ async fn clearing_sends_a_fifth_of_a_long_run_and_seldom_changes_its_prefix() {
     }
 }
 
-fn dataset(name: &str) -> Vec<Value> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/datasets").join(name);
-    let text = std::fs::read_to_string(path).unwrap();
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-fn text<'a>(row: &'a Value, field: &str) -> &'a str {
-    row[field].as_str().unwrap_or_default()
-}
-
-fn portable(name: &str) -> String {
-    name.replace(|c| !is_name_char(c), "_")
-}
-
 /// Names repeat between servers, so each gets as much of its server's as fits.
 fn mcp_tools() -> ToolSet {
     let tool = |row: &Value| {
@@ -110,7 +94,7 @@ async fn deferring_the_real_tools_sends_a_tenth() {
         (needed, found) = (needed + wanted.len(), found + wanted.iter().filter(is_found).count());
     }
     println!("{found} of {needed} needed tools were found, among {}", tools.len());
-    assert!(found * 3 >= needed * 2);
+    assert!(found >= 75);
     for spec in MODELS {
         let (all, few) = (bodies(spec, &all.requests()).await, bodies(spec, &few.requests()).await);
         println!(
@@ -122,26 +106,6 @@ async fn deferring_the_real_tools_sends_a_tenth() {
         );
         assert!(bytes(&few) * 10 <= bytes(&all), "{spec}");
     }
-}
-
-/// Recall at 5 on the queries that the weights were chosen on, which are every other one, and on the rest.
-async fn recall(defer: impl FnOnce(ToolSet) -> ToolSet) -> [f64; 2] {
-    let tool = |row: &Value| {
-        let (name, schema) = (portable(text(row, "name")), json!({"type": "object"}));
-        Tool::new(name, text(row, "description"), schema, async |_, _| Ok(())).unwrap()
-    };
-    let tools = defer(dataset("metatool-tools.jsonl").iter().map(tool).collect());
-    let (agent, queries) =
-        (Agent::new(ScriptedModel::default()).tools(tools), dataset("metatool-queries.jsonl"));
-    let mut hits = [0; 2];
-    for (nth, row) in queries.iter().enumerate() {
-        let call = ToolCall::new("search_tools", json!({"query": row["query"], "limit": 5}));
-        let found = agent.call(call).await.unwrap().output.to_string();
-        hits[nth % 2] += u32::from(found.contains(&format!("`{}`", portable(text(row, "tool")))));
-    }
-    let recall = hits.map(|hits| f64::from(hits) * 2.0 / queries.len() as f64);
-    println!("recall at 5: {recall:?}");
-    recall
 }
 
 #[tokio::test]
