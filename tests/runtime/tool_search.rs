@@ -1,5 +1,7 @@
 //! Deferred tools, and the search for them.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use amphi::embedding::{EmbeddingProvider, Embeddings, TextKind};
 use amphi::{
     Action, Compaction, CostBudget, Embedder, Extension, Guard, MemoryJournal, MemoryStore, Price,
@@ -299,4 +301,44 @@ async fn keywords_still_work_while_the_embedder_is_down() {
         "the embedder failed: 'mark' is down",
     );
     assert_eq!(offers(&model)[1], "search_tools refund");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_search_that_is_cancelled_holds_up_no_later_one() {
+    struct StallsOnce(AtomicBool);
+    impl EmbeddingProvider for StallsOnce {
+        fn name(&self) -> &str {
+            "stalls"
+        }
+
+        async fn embed(&self, texts: &[&str], kind: TextKind) -> Result<Embeddings> {
+            if kind == TextKind::Document && self.0.swap(false, Ordering::Relaxed) {
+                std::future::pending::<()>().await;
+            }
+            Wet(Trail::default()).embed(texts, kind).await
+        }
+    }
+    /// Ask a colleague.
+    #[tool]
+    async fn ask(cx: &ToolContext) -> Result<String> {
+        cx.delegate(cx.data::<Agent>().unwrap().run("go")).await
+    }
+    let inner = ScriptedModel::new([search("umbrella"), search("umbrella"), "Wet.".into()]);
+    let tools = tools![mark, forecast].deferred_with(StallsOnce(true.into()));
+    let colleague = Agent::new(&inner).tools(tools);
+    let asking = || Reply::call("ask", json!({}));
+    let outer = ScriptedModel::new([asking(), asking(), "Ok.".into()]);
+    let run = || Agent::new(&outer).tools(tools![ask]).run("go").data(colleague.clone());
+
+    let first = run();
+    let handle = first.handle();
+    let cancel = async {
+        tokio::time::sleep(HOUR).await;
+        handle.cancel("stop");
+    };
+    let (cancelled, ()) = tokio::join!(first.into_future(), cancel);
+    assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(run().await.unwrap().usage.input, 3);
+    assert_eq!(offers(&inner)[2], "search_tools forecast mark");
+    assert_eq!(offers(&outer), ["ask"; 3]);
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::clearing::{Round, Schedule};
 use super::offer::defers;
 use super::setup::Setup;
-use crate::steps::{CLEARED, CUT, READER, Readable, Tool, reader_tool};
+use crate::steps::{CLEARED, CUT, READER, Readable, Tool, ToolSet, reader_tool};
 use crate::values::platform::unless_bare;
 use crate::values::{BYTES_PER_TOKEN, Message, Part, Role, ToolResult, ToolSpec, result_bytes};
 
@@ -20,7 +20,7 @@ pub(super) struct Overlay(Vec<Option<Message>>);
 
 impl Overlay {
     pub fn get(&self, position: usize) -> Option<&Message> {
-        unless_bare(self.0.get(position))?.as_ref()
+        self.0.get(position)?.as_ref()
     }
 
     fn set(&mut self, position: usize, message: Message) {
@@ -34,20 +34,75 @@ impl Overlay {
 
     /// `record` from this position on, with these messages in place of its own.
     pub fn over<'a>(&self, record: &'a [Message], from: usize) -> Cow<'a, [Message]> {
-        if unless_bare(self.0.get(from)).is_none() {
+        if from >= self.0.len() {
             return record[from..].into();
         }
         (from..record.len()).map(|at| self.get(at).unwrap_or(&record[at]).clone()).collect()
     }
 }
 
+/// A conversation's limit on results. It costs no more than that until one is long, or clearing is on.
 #[derive(Default)]
+pub(super) struct Room {
+    most_bytes: usize,
+    /// All of the run's.
+    tools: Option<ToolSet>,
+    results: Option<Box<Results>>,
+}
+
+impl Room {
+    pub fn configure(&mut self, Setup { config, model, tools, .. }: &Setup, record: &[Message]) {
+        (self.most_bytes, self.tools) =
+            (config.max_result_bytes, unless_bare(Some(tools)).cloned());
+        let is_needed = config.clearing.is_some()
+            || self.results.is_some()
+            || record.iter().any(|message| self.exceeds(message));
+        let Some(tools) = unless_bare(is_needed.then_some(tools)) else { return };
+        let schedule = config.clearing.as_ref().map(|clearing| {
+            let limit = config.compaction.as_ref().map(|compaction| compaction.limit(model));
+            let tokens = limit.or(model.context_window()).unwrap_or(u64::MAX) / 2;
+            let bytes = usize::try_from(tokens).unwrap_or(usize::MAX);
+            Schedule::new(clearing, bytes.saturating_mul(BYTES_PER_TOKEN))
+        });
+        let plain = self.results.take().map(|earlier| earlier.plain).unwrap_or_default();
+        self.results =
+            Some(Box::new(Results { schedule, plain, ..Results::new(self.most_bytes, tools) }));
+    }
+
+    /// The most text of one result that the record gets.
+    pub fn most_kept(&self) -> usize {
+        unless_bare(Some(MOST_KEPT_BYTES)).unwrap_or(0).max(self.most_bytes)
+    }
+
+    fn exceeds(&self, message: &Message) -> bool {
+        message.tool_results().any(|result| text_bytes(result) > self.most_bytes)
+    }
+
+    /// Gets ready for a message of results that is about to join `record`.
+    pub fn expect(&mut self, message: &Message, record: &[Message]) {
+        if let Some(tools) = unless_bare(self.tools.as_ref())
+            && self.results.is_none()
+            && self.exceeds(message)
+        {
+            self.results.insert(Box::new(Results::new(self.most_bytes, tools))).admit_all(record);
+        }
+    }
+
+    pub fn results(&self) -> Option<&Results> {
+        unless_bare(self.results.as_deref())
+    }
+
+    pub fn results_mut(&mut self) -> Option<&mut Results> {
+        unless_bare(self.results.as_deref_mut())
+    }
+}
+
 pub(super) struct Results {
     most_bytes: usize,
     /// The name of the tool that reads them.
-    reader: Cow<'static, str>,
+    reader: String,
     has_search: bool,
-    schedule: Option<Box<Schedule>>,
+    schedule: Option<Schedule>,
     /// How many have been [admitted](Self::admit).
     count: usize,
     /// What requests carry.
@@ -58,28 +113,17 @@ pub(super) struct Results {
 }
 
 impl Results {
-    pub fn configure(&mut self, Setup { config, model, tools, .. }: &Setup) {
-        self.most_bytes = config.max_result_bytes;
-        let Some(tools) = unless_bare(Some(tools)) else { return };
-        (self.reader, self.has_search) = (READER.into(), defers(tools));
-        while tools.get(&self.reader).is_some() {
-            self.reader.to_mut().push('_');
+    fn new(most_bytes: usize, tools: &ToolSet) -> Self {
+        let mut reader = READER.to_owned();
+        while tools.get(&reader).is_some() {
+            reader.push('_');
         }
-        self.schedule = config.clearing.as_ref().map(|clearing| {
-            let limit = config.compaction.as_ref().map(|compaction| compaction.limit(model));
-            let tokens = limit.or(model.context_window()).unwrap_or(u64::MAX) / 2;
-            let bytes = usize::try_from(tokens).unwrap_or(usize::MAX);
-            Box::new(Schedule::new(clearing, bytes.saturating_mul(BYTES_PER_TOKEN)))
-        });
-    }
-
-    /// The most text of one result that the record gets.
-    pub fn most_kept(&self) -> usize {
-        unless_bare(Some(MOST_KEPT_BYTES)).unwrap_or(0).max(self.most_bytes)
+        let (schedule, count, shown, plain) = Default::default();
+        Self { most_bytes, reader, has_search: defers(tools), schedule, count, shown, plain }
     }
 
     /// The tool that reads what requests lack of `record`, but for the results of `withheld` calls.
-    pub fn reader(&self, record: &[Message], withheld: &[String]) -> Option<Tool> {
+    pub fn reader(&self, record: &[Message], withheld: &[String]) -> Tool {
         let (mut readable, mut numbers) = (Readable::new(), 1..);
         for (position, message) in record.iter().enumerate() {
             let shown = self.shown.get(position).unwrap_or(message).tool_results();
@@ -91,26 +135,22 @@ impl Results {
                 }
             }
         }
-        self.has_reader().then(|| reader_tool(&self.reader, readable, self.most_bytes))
+        reader_tool(&self.reader, readable, self.most_bytes)
     }
 
+    /// Whether requests lack anything.
     pub fn has_reader(&self) -> bool {
-        unless_bare(self.shown.0.first()).is_some()
-    }
-
-    pub fn is_reader(&self, tool: &str) -> bool {
-        tool == self.reader
+        !self.shown.0.is_empty()
     }
 
     fn limit(&self, result: &ToolResult) -> usize {
         let is_own =
-            self.is_reader(&result.name) || (self.has_search && result.name == ToolSpec::SEARCH);
+            result.name == self.reader || (self.has_search && result.name == ToolSpec::SEARCH);
         self.most_bytes.saturating_add(if is_own { OWN_EXTRA_BYTES } else { 0 })
     }
 
     fn is_long(&self, result: &ToolResult) -> bool {
-        let bytes = text_bytes(result);
-        bytes > self.most_bytes && bytes > self.limit(result)
+        text_bytes(result) > self.limit(result)
     }
 
     /// Hears of the run's own results before they join the record. Gives them plainly cut.

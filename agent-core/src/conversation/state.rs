@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::offer::{defers, offered};
-use super::results::Results;
+use super::results::{Results, Room};
 use super::setup::Setup;
 use crate::engine::Scope;
 use crate::steps::{
-    Checkpoint, CheckpointReason, DynExtension, StepSettings, ToolSet, Turn, hook, search_tool,
+    Checkpoint, CheckpointReason, DynExtension, READER, StepSettings, Tool, ToolSet, Turn, hook,
+    search_tool,
 };
 use crate::values::platform::unless_bare;
 use crate::values::{
@@ -31,7 +32,7 @@ pub(crate) struct Conversation {
     own_instructions: Option<String>,
     /// One slot for each call of the last reply, until they become its tool message.
     pub open_calls: Vec<Option<Result<ToolOutput>>>,
-    results: Results,
+    room: Room,
     pub partial_text: String,
     /// How many of the request's messages the provider last counted, and their tokens.
     pub last_count: Option<(usize, u64)>,
@@ -67,7 +68,7 @@ impl Conversation {
         (self.request, self.tools) = (setup.template.clone(), setup.tools.clone());
         self.context_len = self.request.messages.len();
         self.given = None;
-        self.results.configure(setup);
+        self.room.configure(setup, &self.record);
         for message in self.record.iter().filter(|message| message.role() == Role::System) {
             self.request.add_instructions(message.text());
         }
@@ -95,20 +96,26 @@ impl Conversation {
         unless_bare(self.given.as_ref()).unwrap_or(&self.tools)
     }
 
+    /// Its results, if requests lack some and the model has tools.
+    fn readable(&self) -> Option<&Results> {
+        self.room.results().filter(|results| results.has_reader() && !self.given_tools().is_empty())
+    }
+
     /// Leaves the tools that are not yet found out of the request, and adds the one that reads results.
     fn offer_tools(&mut self) {
-        let given = self.given_tools();
-        let (defers, has_reader) = (defers(given), self.results.has_reader() && !given.is_empty());
-        if !defers && !has_reader && unless_bare(self.given.as_ref()).is_none() {
+        let (defers, readable) = (defers(self.given_tools()), self.readable());
+        if !defers && readable.is_none() && unless_bare(self.given.as_ref()).is_none() {
             return;
         }
-        let (given, reader) = (given.clone(), self.results.reader(&[], &[]).filter(|_| has_reader));
+        // It gets the results only for a reply that calls it.
+        let reader = readable.map(|results| results.reader(&[], &[]));
         let reader = reader.map(|tool| (tool.clone(), tool.shared_spec().clone()));
+        let given = self.given_tools().clone();
         let (tools, specs): (Vec<_>, Vec<_>) =
             offered(&given, &self.record, self.covered()).into_iter().chain(reader).unzip();
         self.request.set_tools(ToolSpecs::from_iter(specs));
         if defers && self.request.searchable.is_none() {
-            self.request.searchable = Some(given.filtered(|tool| tool.is_deferred()).into());
+            self.request.searchable = Some(given.filtered(Tool::is_deferred).into());
         }
         (self.tools, self.given) = (ToolSet::from_iter(tools), Some(given));
     }
@@ -118,23 +125,20 @@ impl Conversation {
         let Some(given) = unless_bare(self.given.as_ref()) else {
             return turn.tools(&self.tools, &self.request);
         };
-        let mut tools = match &turn.hidden {
-            // An earlier attempt got it, when these tools were not deferred.
-            None if defers(given) => {
-                given.clone().with(Vec::from_iter(self.results.reader(&[], &[])))
-            }
-            _ => self.tools.clone(),
-        };
-        if let Some(hidden @ [_, ..]) = turn.hidden.as_deref() {
-            let is_shown = |name: &str| hidden.binary_search_by(|it| (**it).cmp(name)).is_err();
-            tools = tools.replacing(search_tool(&given.filtered(|tool| is_shown(tool.name()))));
+        let mut tools = self.tools.clone();
+        // An earlier attempt may have got the reply when these tools were not deferred.
+        if defers(given) && !turn.had_to_search {
+            tools = given.filtered(|tool| tools.get(tool.name()).is_none()).with(tools);
         }
-        if turn.response.message.tool_calls().any(|call| self.results.is_reader(&call.name)) {
-            tools = self
-                .results
-                .reader(&self.record, &turn.withheld)
-                .into_iter()
-                .fold(tools, ToolSet::replacing);
+        let hidden = turn.hidden.as_deref();
+        if let Some(names) = hidden.map(|it| &it.tools).filter(|names| !names.is_empty()) {
+            let shown = given.filtered(|tool| !names.contains(tool.name()));
+            tools = tools.replacing(search_tool(&shown));
+        }
+        let reads = turn.response.message.tool_calls().any(|call| call.name.starts_with(READER));
+        if let Some(results) = self.readable().filter(|_| reads) {
+            tools =
+                tools.replacing(results.reader(&self.record, hidden.map_or(&[], |it| &it.results)));
         }
         turn.tools(&tools, &self.request)
     }
@@ -161,12 +165,14 @@ impl Conversation {
     }
 
     pub fn unsummarised_as_sent(&self) -> Cow<'_, [Message]> {
-        self.results.shown.over(&self.record, self.covered())
+        let sent = self.room.results().map(|it| it.shown.over(&self.record, self.covered()));
+        sent.unwrap_or(self.unsummarised().into())
     }
 
     /// The messages from this position on, with the run's long results plainly cut.
     pub fn plain_from(&self, position: usize) -> Cow<'_, [Message]> {
-        self.results.plain.over(&self.record, position)
+        let plain = self.room.results().map(|it| it.plain.over(&self.record, position));
+        plain.unwrap_or(self.record[position..].into())
     }
 
     /// Adds a message. A reply's calls stay open until [`Self::settle`], or the next message.
@@ -175,6 +181,13 @@ impl Conversation {
         if message.role() == Role::Assistant && message.is_blank() {
             return;
         }
+        if message.role() == Role::Tool {
+            self.room.expect(&message, &self.record);
+        }
+        self.append(message);
+    }
+
+    fn append(&mut self, message: Message) {
         self.open_calls.resize_with(message.tool_calls().count(), || None);
         self.request.messages.push(message.clone());
         if message.role() == Role::System {
@@ -182,24 +195,26 @@ impl Conversation {
         }
         let has_results = message.role() == Role::Tool;
         self.record.push(message);
-        if unless_bare(has_results.then_some(())).is_some() {
+        if has_results
+            && (self.room.results().is_some() || unless_bare(self.given.as_ref()).is_some())
+        {
             self.admit_results();
         }
     }
 
     /// Makes room for the results that were just added, and offers the tools that they call for.
     fn admit_results(&mut self) {
-        let (last, had_reader) = (self.record.len() - 1, self.results.has_reader());
-        if self.results.admit(&self.record, last) {
+        let (last, had_reader) = (self.record.len() - 1, self.readable().is_some());
+        if self.room.results_mut().is_some_and(|results| results.admit(&self.record, last)) {
             self.compose_view();
-        } else if let Some(shown) = self.results.shown.get(last) {
+        } else if let Some(shown) = self.room.results().and_then(|it| it.shown.get(last)) {
             self.request.messages.pop();
             self.request.messages.push(shown.clone());
         }
         let finds = |result: &ToolResult| {
             result.name == ToolSpec::SEARCH || self.tools.get(&result.name).is_none()
         };
-        if had_reader != self.results.has_reader()
+        if had_reader != self.readable().is_some()
             || (self.given.is_some() && self.record[last].tool_results().any(finds))
         {
             self.offer_tools();
@@ -241,17 +256,13 @@ impl Conversation {
         let mut results = Vec::with_capacity(self.open_calls.len());
         for (call, outcome) in reply.tool_calls().zip(self.open_calls.drain(..)) {
             let outcome = outcome.unwrap_or_else(|| Err(interrupted()));
-            results.push(Part::ToolResult(ToolResult::new(
-                call,
-                outcome,
-                self.results.most_kept(),
-            )));
+            results.push(Part::ToolResult(ToolResult::new(call, outcome, self.room.most_kept())));
         }
         let message = Message::new(Role::Tool, results);
-        let plain = unless_bare(Some(&mut self.results))
-            .map_or_else(|| message.clone(), |it| it.note_own(self.record.len(), &message));
-        self.push(message);
-        Some(plain)
+        self.room.expect(&message, &self.record);
+        let plain = self.room.results_mut().map(|it| it.note_own(self.record.len(), &message));
+        self.append(message.clone());
+        Some(plain.unwrap_or(message))
     }
 
     /// Where the messages begin that came after the model last spoke. No provider has taken those.
@@ -264,7 +275,7 @@ impl Conversation {
 
     /// Puts other messages in the place of as many, and gives those that were there.
     pub fn replace(&mut self, from: usize, messages: Vec<Message>) -> Vec<Message> {
-        self.results.plain.forget(from, messages.len());
+        self.room.results_mut().into_iter().for_each(|it| it.plain.forget(from, messages.len()));
         let replaced = self.record.splice(from..from + messages.len(), messages).collect();
         self.rebuild_view();
         replaced
@@ -273,7 +284,7 @@ impl Conversation {
     /// Forgets the messages from `len` on. It is for a run that is ending.
     pub fn truncate(&mut self, len: usize) {
         self.record.truncate(len);
-        self.results.plain.forget(len, usize::MAX);
+        self.room.results_mut().into_iter().for_each(|it| it.plain.forget(len, usize::MAX));
         self.summary.take_if(|summary| summary.covers > len);
     }
 
@@ -299,7 +310,7 @@ impl Conversation {
     }
 
     fn rebuild_view(&mut self) {
-        unless_bare(Some(&mut self.results)).into_iter().for_each(|it| it.admit_all(&self.record));
+        self.room.results_mut().into_iter().for_each(|it| it.admit_all(&self.record));
         self.compose_view();
         self.offer_tools();
     }
@@ -317,7 +328,7 @@ impl Conversation {
         }
         let is_replay = |part: &Part| matches!(part, Part::Replay(_));
         for (index, message) in self.record.iter().enumerate().skip(covers) {
-            let message = self.results.shown.get(index).unwrap_or(message);
+            let message = self.room.results().and_then(|it| it.shown.get(index)).unwrap_or(message);
             // Signed reasoning can be bound to everything before it, which is now different.
             if index < made_at && message.parts().iter().any(is_replay) {
                 view.push(

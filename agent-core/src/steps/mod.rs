@@ -7,6 +7,7 @@ mod deadline;
 mod delegate;
 mod early;
 mod extension;
+mod hidden;
 mod model;
 mod provider_tool;
 mod question;

@@ -1,6 +1,5 @@
 //! A request to a model, as a step.
 
-use std::collections::{BTreeSet, HashSet};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::early::{Drafts, Early};
 use super::extension::{Before, hook};
-use super::result_reader::{self, READER};
+use super::hidden::Hidden;
 use super::screen::Screen;
 use super::settings::StepSettings;
 use super::spending::reserve;
@@ -18,8 +17,8 @@ use crate::values::platform::{never_bare, unless_bare};
 use crate::values::{
     Asked, BYTES_PER_TOKEN, BoxFuture, Delta, Deltas, Error, ErrorKind, Event, Fingerprint,
     Identity, Message, Model, OutputFormat, Purpose, Receiver, Request, Response, Result, Role,
-    SharedPrices, StepKind, StepPath, ToolChoice, ToolResult, ToolSpec, ToolSpecs, Usage, clip,
-    cost, lock, nanodollars, priced,
+    SharedPrices, StepKind, StepPath, ToolChoice, ToolResult, ToolSpec, Usage, clip, cost, lock,
+    nanodollars, priced,
 };
 
 pub(crate) struct ModelStep<'a> {
@@ -43,12 +42,11 @@ pub(crate) struct Turn {
     pub response: Response,
     /// The names of the tools on offer, if a hook changed them.
     offered: Option<Vec<String>>,
-    /// If tools were deferred, the sorted names of those that hooks hid from its searches.
+    /// Whether some tools were deferred.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_to_search: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hidden: Option<Vec<String>>,
-    /// The ids of the calls whose results hooks took out, so that it cannot read them either.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub withheld: Vec<String>,
+    pub hidden: Option<Box<Hidden>>,
     /// Whether the loop looks for slips in it. It does not in a hook's reply, nor in one that the
     /// first version stored, whose run went on from it as it was.
     #[serde(default)]
@@ -113,26 +111,9 @@ impl ModelStep<'_> {
             let names = edited.tools().names().into_iter().map(Into::into);
             names.filter(|_| edited.tool_choice != ToolChoice::None).collect()
         });
-        let hidden = unless_bare(self.request.searchable.as_ref()).map(|_| Vec::new());
-        let (withheld, step) = Default::default();
-        Turn { response, offered, hidden, withheld, is_checked: false, step }
-    }
-
-    /// The deferred tools that the hooks took out, found or not.
-    fn hidden(&self, edited: &Request) -> Vec<String> {
-        fn missing<'a>(
-            all: &'a ToolSpecs,
-            left: &ToolSpecs,
-        ) -> impl Iterator<Item = &'a str> + use<'a> {
-            let left: HashSet<_> = left.names().into_iter().collect();
-            let mut names = all.names();
-            names.retain(|name| !left.contains(name));
-            names.into_iter()
-        }
-        let searchable = self.request.searchable.iter().zip(&edited.searchable);
-        let pairs = searchable.chain([(self.request.tools(), edited.tools())]);
-        let names: BTreeSet<_> = pairs.flat_map(|(all, left)| missing(all, left)).collect();
-        names.into_iter().map(Into::into).collect()
+        let (had_to_search, step) =
+            (self.request.searchable_tools().is_some(), StepPath::default());
+        Turn { response, offered, had_to_search, hidden: None, is_checked: false, step }
     }
 }
 
@@ -262,7 +243,7 @@ impl Step for ModelStep<'_> {
     }
 
     async fn after_hooks(&mut self, at: &Scope, result: &mut Result<Turn>) {
-        let Ok(Turn { response, hidden, withheld, .. }) = result else { return };
+        let Ok(Turn { response, hidden, .. }) = result else { return };
         let (usage, screened) =
             (response.usage, self.is_screened(at).then(|| response.message.clone()));
         for extension in &self.settings.extensions {
@@ -281,13 +262,8 @@ impl Step for ModelStep<'_> {
         // A hook can replace the reply, but not what it cost.
         response.usage = usage;
         response.identify_calls();
-        let Some(edited) = unless_bare(self.edited.as_deref()) else { return };
-        let calls = |tool| response.message.tool_calls().any(|call| call.name.starts_with(tool));
-        if let Some(hidden) = hidden.as_mut().filter(|_| calls(ToolSpec::SEARCH)) {
-            *hidden = self.hidden(edited);
-        }
-        if calls(READER) {
-            *withheld = result_reader::withheld(&self.request.messages, &edited.messages);
+        if let Some(edited) = unless_bare(self.edited.as_deref()) {
+            *hidden = Hidden::of(self.request, edited, &response.message);
         }
     }
 

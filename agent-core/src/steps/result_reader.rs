@@ -1,13 +1,13 @@
 //! `read_result`, with which a model pages and searches in results that its requests lack.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::tool::{Tool, invalid_arguments};
-use crate::values::{Message, Part, Result, ToolOutput, ToolResult, ToolSpec};
+use crate::values::{Message, Part, Result, ToolOutput, ToolSpec};
 
 pub(crate) const READER: &str = "read_result";
 /// How the notices begin that stand for what it can read.
@@ -106,21 +106,4 @@ fn lowered(text: &str) -> String {
     }
     let lower = |c: char| c.to_lowercase().next().filter(|small| small.len_utf8() == c.len_utf8());
     text.chars().map(|c| lower(c).unwrap_or(c)).collect()
-}
-
-/// The ids of the calls whose notices a hook has taken out of a request. It has withheld those
-/// results, and the model must not get them by guessing a number.
-pub(super) fn withheld(own: &[Message], edited: &[Message]) -> Vec<String> {
-    fn notice(result: &ToolResult) -> Option<&str> {
-        result.content.iter().rev().filter_map(Part::as_text).find_map(|text| {
-            let start = text.rfind(CUT).max(text.rfind(CLEARED))?;
-            text[start..].split(']').next()
-        })
-    }
-    let sent: HashSet<_> =
-        edited.iter().flat_map(Message::tool_results).filter_map(notice).collect();
-    let replaced = own.iter().filter(|message| message.stands_in()).flat_map(Message::tool_results);
-    let gone =
-        replaced.filter(|result| notice(result).is_some_and(|notice| !sent.contains(notice)));
-    gone.map(|result| result.call_id.clone()).collect()
 }

@@ -1,15 +1,17 @@
 //! Deferred tools, and `search_tools`, which finds them.
 
 use std::fmt::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::tool::Tool;
 use super::tool_context::ToolContext;
 use super::tool_index::ToolIndex;
 use super::tool_set::ToolSet;
-use crate::values::{Embedder, Error, ErrorKind, Result, ToolOutput, ToolSpec, clip, lock};
+use crate::values::platform::run_blocking;
+use crate::values::{Embedder, Error, ErrorKind, Result, ToolOutput, ToolSpec, clip};
 
 const USUAL_LIMIT: usize = 5;
 const MOST_MATCHES: usize = 50;
@@ -64,20 +66,21 @@ struct Deferral {
 }
 
 impl Deferral {
-    fn index(&self, tools: &ToolSet) -> Arc<ToolIndex> {
-        let specs = || tools.iter().map(Tool::shared_spec);
+    async fn index(&self, tools: &ToolSet) -> Result<Arc<ToolIndex>> {
+        let specs: Vec<_> = tools.iter().map(|tool| tool.shared_spec().clone()).collect();
         let fits = |index: &Arc<ToolIndex>| {
-            index.specs.len() == tools.len()
-                && index.specs.iter().zip(specs()).all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
+            index.specs.len() == specs.len()
+                && index.specs.iter().zip(&specs).all(|(a, b)| Arc::ptr_eq(a, b) || a == b)
         };
-        let indexes = &mut *lock(&self.indexes);
+        let indexes = &mut *self.indexes.lock().await;
         let index = match indexes.iter().position(fits) {
             Some(position) => indexes.remove(position),
-            None => Arc::new(ToolIndex::new(specs().cloned().collect())),
+            // Thousands of tools would hold up other runs.
+            None => Arc::new(run_blocking(|| Ok(ToolIndex::new(specs))).await?),
         };
         indexes.truncate(MOST_INDEXES - 1);
         indexes.insert(0, index.clone());
-        index
+        Ok(index)
     }
 }
 
@@ -106,9 +109,8 @@ async fn search(tools: ToolSet, arguments: Value, cx: ToolContext) -> Result<Too
     let limit = limit.map_or(USUAL_LIMIT, |limit| MOST_MATCHES.min(limit as usize));
     let tools = tools.filtered(Tool::is_deferred);
     let deferrals = || tools.iter().filter_map(Tool::deferral::<Deferral>);
-    let Some(index) = deferrals().next().map(|first| first.index(&tools)) else {
-        return Ok(listing(&[]).into());
-    };
+    let Some(first) = deferrals().next() else { return Ok(listing(&[]).into()) };
+    let index = first.index(&tools).await?;
     let similar = match deferrals().find_map(|deferral| deferral.embedder.as_ref()) {
         Some(embedder) => index.similar(cx.scope(), embedder, query).await,
         None => Ok(Vec::new()),

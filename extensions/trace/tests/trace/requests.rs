@@ -1,8 +1,8 @@
 //! What each model call was sent, and what hooks, limits and guardrails made of it.
 
 use amphi_core::{
-    Citation, Compaction, Extension, File, Part, Pieces, Request, Response, RunContext, Screening,
-    ToolCall, ToolOutput,
+    Citation, Clearing, Compaction, Extension, File, Part, Pieces, Request, Response, RunContext,
+    Screening, ToolCall, ToolOutput,
 };
 use amphi_trace::{ItemKind, Kind, Step};
 
@@ -87,6 +87,18 @@ async fn a_result_that_was_cut_shows_what_the_model_got() {
         [&cut.marks[..], &whole.marks, &failed.marks],
         [&["cut for the model"][..], &[], &[]]
     );
+}
+
+#[tokio::test]
+async fn a_request_shows_which_results_were_cleared() {
+    let long = "x".repeat(9000);
+    let agent = Agent::new(ScriptedModel::new([say(&long), say("b"), "ok".into()]));
+    let clearing = Clearing::default().keep(1).every(1);
+    let trace = traced(agent.tools(tools![echo]).clear_results(clearing).run("go")).await;
+    let last = sent(&trace, &trace.steps().last().unwrap().path).join("\n");
+    assert_has(&last, "[cleared; it is result 1 of `read_result`]");
+    assert_has(&last, "Read more of an earlier tool result");
+    assert_eq!(trace.attempts[0].steps[2].output, long);
 }
 
 struct Meddler;
