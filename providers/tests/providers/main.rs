@@ -6,6 +6,7 @@ mod clouds;
 // Only there does `SSL_CERT_FILE` name the trust store.
 #[cfg(all(target_os = "linux", feature = "http2", feature = "rustls"))]
 mod connections;
+mod datasets;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod embeddings;
 mod faults;
@@ -14,6 +15,7 @@ mod features;
 mod files;
 mod fixtures;
 mod history;
+mod loading;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod meaning;
 mod own_wire;
@@ -23,6 +25,7 @@ mod recordings;
 mod released;
 mod replay;
 mod round_trip;
+mod savings;
 mod schemas;
 mod sdk_types;
 mod server;
