@@ -31,14 +31,10 @@
 pub use amphi_core::*;
 #[cfg(feature = "providers")]
 pub use amphi_providers::*;
-// The glob has these too. They are named so that the documentation shows the features that they need.
+// The glob has it too. It is named so that the documentation shows the feature that it needs.
 #[cfg(feature = "prices")]
 #[doc(inline)]
 pub use amphi_providers::PriceTable;
-#[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
-#[cfg(not(target_family = "wasm"))]
-#[doc(inline)]
-pub use amphi_providers::cloud;
 
 #[cfg(feature = "bounds")]
 #[doc(inline)]

@@ -20,7 +20,10 @@
 mod anthropic;
 #[cfg(any(feature = "openai-chat", feature = "deepseek"))]
 mod chat;
-#[cfg(all(feature = "cloud", not(target_family = "wasm")))]
+#[cfg(all(
+    any(feature = "azure", feature = "bedrock", feature = "vertex"),
+    not(target_family = "wasm")
+))]
 pub mod cloud;
 #[cfg(feature = "bedrock")]
 mod converse;

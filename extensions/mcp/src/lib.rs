@@ -11,7 +11,7 @@ mod content;
 mod delegation;
 mod server;
 
-#[cfg(feature = "oauth")]
+#[cfg(feature = "mcp-oauth")]
 pub use client::OAuth;
 pub use client::{
     Client, Connection, Document, OverHttp, OverStdio, PromptArgument, PromptInfo, ResourceInfo,

@@ -91,14 +91,20 @@ pub(super) fn complete(prefix: &str, is_claude: bool, url: &mut Url) -> Result<(
     Ok(())
 }
 
-#[cfg(not(all(feature = "cloud", not(target_family = "wasm"))))]
+#[cfg(not(all(
+    any(feature = "azure", feature = "bedrock", feature = "vertex"),
+    not(target_family = "wasm")
+)))]
 pub(super) fn credentials(_prefix: &str, _: &Url) -> Result<Option<Arc<dyn DynAuth>>> {
     Ok(None)
 }
 
 /// The cloud's own credentials, for a model without a key. No chain is asked for a server on this
 /// machine, which is a mock: a test must never reach a metadata service, or get a real token.
-#[cfg(all(feature = "cloud", not(target_family = "wasm")))]
+#[cfg(all(
+    any(feature = "azure", feature = "bedrock", feature = "vertex"),
+    not(target_family = "wasm")
+))]
 pub(super) fn credentials(prefix: &str, url: &Url) -> Result<Option<Arc<dyn DynAuth>>> {
     use crate::cloud;
     let is_local = amphi_core::text::is_this_machine(url.host_str());

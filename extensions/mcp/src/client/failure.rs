@@ -64,7 +64,7 @@ fn broken(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
         Ok(AuthRequired(refusal)) => return challenge(refusal.www_authenticate_header),
         Ok(InsufficientScope(refusal)) => return challenge(refusal.www_authenticate_header),
         // A token could not be renewed, so nothing was sent.
-        #[cfg(feature = "oauth")]
+        #[cfg(feature = "mcp-oauth")]
         Ok(StreamableHttpError::Auth(why)) => return Error::other(why).with_kind(ErrorKind::Auth),
         // rmcp hides its causes, which say what went wrong.
         Ok(Client(error)) => Error::other(error.without_url()),

@@ -9,7 +9,7 @@ mod library;
 mod link;
 mod listing;
 mod names;
-#[cfg(feature = "oauth")]
+#[cfg(feature = "mcp-oauth")]
 mod oauth;
 mod pages;
 mod remote;
@@ -29,7 +29,7 @@ pub use library::{Document, PromptArgument, PromptInfo, ResourceInfo, Updates};
 use link::Link;
 pub(crate) use listing::Change;
 use listing::Selection;
-#[cfg(feature = "oauth")]
+#[cfg(feature = "mcp-oauth")]
 pub use oauth::OAuth;
 use remote::Remote;
 use transport::Route;
@@ -104,14 +104,14 @@ impl Client<OverHttp> {
     }
 
     /// Signs in with OAuth when the server asks for it.
-    #[cfg(feature = "oauth")]
+    #[cfg(feature = "mcp-oauth")]
     pub fn oauth(mut self, settings: OAuth) -> Self {
         self.transport.login = Some(Arc::new(oauth::Account::new(&self.transport.url, settings)));
         self
     }
 
     /// Whether OAuth is safe for this address, and no other login was given.
-    #[cfg(feature = "oauth")]
+    #[cfg(feature = "mcp-oauth")]
     pub(crate) fn can_sign_in(&self) -> bool {
         let mut names = self.transport.headers.iter().map(|(name, _)| name);
         oauth::is_private_channel(&self.transport.url)

@@ -24,7 +24,7 @@ pub struct Servers {
     /// One entry's fault must not keep the others from being used.
     entries: Vec<(String, Result<Entry>)>,
     changes: Vec<Change>,
-    #[cfg(feature = "oauth")]
+    #[cfg(feature = "mcp-oauth")]
     oauth: Option<crate::OAuth>,
 }
 
@@ -68,7 +68,7 @@ impl Servers {
         Ok(Self {
             entries: entries.collect(),
             changes: Vec::new(),
-            #[cfg(feature = "oauth")]
+            #[cfg(feature = "mcp-oauth")]
             oauth: None,
         })
     }
@@ -100,7 +100,7 @@ impl Servers {
     }
 
     /// Signs in to the remote servers that ask for it, and have no `Authorization` header.
-    #[cfg(feature = "oauth")]
+    #[cfg(feature = "mcp-oauth")]
     pub fn oauth(self, settings: crate::OAuth) -> Self {
         Self { oauth: Some(settings), ..self }
     }
@@ -134,7 +134,7 @@ impl Servers {
     async fn open(&self, entry: Result<Entry>) -> Result<Connection> {
         match entry? {
             Entry::Stdio(client) => self.changed(client).connect().await,
-            #[cfg(feature = "oauth")]
+            #[cfg(feature = "mcp-oauth")]
             Entry::Http(client)
                 if client.can_sign_in()
                     && let Some(oauth) = &self.oauth =>

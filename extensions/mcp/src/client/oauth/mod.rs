@@ -38,6 +38,7 @@ type Show = dyn Fn(String) -> BoxFuture<'static, Result<()>> + Send + Sync;
 /// How a [`Client`](crate::Client) gets its tokens. It renews them by itself.
 #[derive(Clone)]
 #[must_use]
+#[cfg(feature = "mcp-oauth")] // As on its module. Only here does it reach the documentation of `amphi`.
 pub struct OAuth {
     /// Without it, the client signs in as itself.
     show: Option<Arc<Show>>,
