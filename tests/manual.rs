@@ -95,6 +95,10 @@ fn every_feature_is_listed() {
     let (manifest, page) = (read("Cargo.toml"), read("docs/features.md"));
     let features = find(r"(?m)^([\w-]+) = \[", find(r"(?s)\n\[features]\n(.*?)\n\[", &manifest)[0]);
     let listed = find(r"(?m)^\| `([\w-]+)` \|", &page).into_iter().chain(["default"]);
+    assert!(
+        !page.contains(".md"),
+        "docs/features.md is in the API reference too, so it cannot link to a page"
+    );
     assert_eq!(listed.collect::<BTreeSet<_>>(), BTreeSet::from_iter(features), "docs/features.md");
 }
 

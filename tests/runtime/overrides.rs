@@ -39,6 +39,17 @@ async fn a_queued_run_keeps_its_settings_and_never_goes_on_without_its_model_or_
     );
 }
 
+#[tokio::test]
+async fn an_id_that_another_tenant_has_is_neither_queued_nor_resumed() {
+    let agent = Agent::new(ScriptedModel::new(["Acme's"])).journal(MemoryJournal::new());
+    let run = |tenant| agent.run("Report.").with_id("weekly".into()).tenant(tenant);
+    run("acme").queue().await.unwrap();
+    assert_has(run("globex").queue().await.unwrap_err(), "not of this tenant");
+    assert_has(run("globex").await.unwrap_err(), "not of this tenant");
+    run("acme").queue().await.unwrap();
+    assert_eq!(run("acme").await.unwrap().output, "Acme's");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_session_store_and_a_history_loader_see_the_run() {
     let stores = [MemoryStore::new(), MemoryStore::new()];

@@ -46,6 +46,11 @@ fn identity(agent: &str, start: &Start) -> Identity {
 pub(crate) async fn queue(log: &dyn StepLog, agent: &str, start: Start) -> Result<()> {
     let root = StepPath::default();
     let stored = async {
+        let is_another_s =
+            |earlier: Start| start.tenant.is_some() && earlier.tenant != start.tenant;
+        if log.earlier().start(&root).is_some_and(is_another_s) {
+            return Err(Error::new(ErrorKind::Journal, "the run of this id is not of this tenant"));
+        }
         let Recall::Nothing = log.enter(&root, identity(agent, &start))? else { return Ok(false) };
         let result = Some(to_raw_value(&Start { is_queued: true, ..start })?);
         log.record(&root, Record { result, may_retry: false, data: None, notes: Vec::new() })
