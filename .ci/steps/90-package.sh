@@ -64,10 +64,9 @@ git -C "$repository" init --quiet
 git -C "$repository" add --all
 git -C "$repository" -c user.name=CI -c user.email=ci@localhost commit --quiet --no-gpg-sign -m Snapshot
 
-# chats: starts the chat server in this folder, sends it a message, and stops it as a deploy would.
+# chats PROGRAM: starts the chat server, sends it a message, and stops it as a deploy would.
 chats() (
-  cargo build --quiet
-  exec 3< <(PORT=0 exec cargo run --quiet)
+  exec 3< <(PORT=0 exec "$1")
   server=$!
   trap 'kill "$server" 2>/dev/null || true' EXIT
   read -r -t 60 _ _ address <&3
@@ -79,24 +78,31 @@ chats() (
   wait "$server"
 )
 
-# starts TEMPLATE NAME [OPTION...]: makes a project, and tests and runs it as `amphi new` says to.
-starts() (
-  amphi new --template "$@" >/dev/null
+# runs TEMPLATE PROJECT: runs the built project in its folder, and reads its trace.
+runs() (
   cd "$2"
-  cp "$repository/Cargo.lock" .
-  says "1 passed" cargo test --quiet
+  program=$CARGO_TARGET_DIR/debug/$2
   case $1 in
-    agent) says "This reply is scripted" cargo run --quiet; says "tool count_words" amphi trace ;;
-    workflow) says "Model calls: 1. Recovered steps: 1." cargo run --quiet; says "recovery of step 0" amphi trace ;;
-    chat) chats; says "tool count_words" amphi trace ;;
+    agent) says "This reply is scripted" "$program"; says "tool count_words" amphi trace ;;
+    workflow) says "Model calls: 1. Recovered steps: 1." "$program"; says "recovery of step 0" amphi trace ;;
+    chat) chats "$program"; says "tool count_words" amphi trace ;;
     worker)
-      says "Queued" cargo run --quiet -- queue Another job
-      says "Done: This reply is scripted" cargo run --quiet
+      says "Queued" "$program" queue Another job
+      says "Done: This reply is scripted" "$program"
       says "tool publish" amphi trace
       says "done" amphi runs list
       ;;
   esac
 )
+
+# passes COUNT: builds the projects in this folder, and fails unless each passes its test.
+passes() {
+  local said
+  cp "$repository/Cargo.lock" .
+  said=$(cargo test --quiet --workspace)
+  [ "$(grep -c "ok. 1 passed" <<<"$said")" = "$1" ] || { echo "$said" >&2; return 1; }
+  cargo build --quiet --workspace
+}
 
 echo "--> cargo install --git"
 cd "$work"
@@ -105,12 +111,16 @@ export PATH=$work/installed/bin:$PATH
 says "amphi $version" amphi --version
 
 echo "--> each starting point, from the git URL"
-starts agent agent-by-git --task $'- Say "hi" \\ {task} */\r\n"# \xe2\x80\xae fn main() {}'
-says "git = \"file://$repository\"" cat agent-by-git/Cargo.toml
-says '- Say "hi" \ {task} */' amphi trace agent-by-git
-for template in workflow chat worker; do
-  starts $template $template-by-git
+templates="agent workflow chat worker"
+for template in $templates; do
+  task=()
+  [ $template != agent ] || task=(--task $'- Say "hi" \\ {task} */\r\n"# \xe2\x80\xae fn main() {}')
+  amphi new $template-by-git --template $template "${task[@]}" >/dev/null
+  says "git = \"file://$repository\"" cat $template-by-git/Cargo.toml
+  (cd $template-by-git; passes 1)
+  runs $template $template-by-git
 done
+says '- Say "hi" \ {task} */' amphi trace agent-by-git
 
 echo "--> each starting point, from the archives"
 cd "$repository"
@@ -124,9 +134,19 @@ for crate in $crates; do
 done
 # Nothing but the archives is left to build from.
 find "$repository" -mindepth 1 -maxdepth 1 ! -name Cargo.lock -exec rm -rf {} +
-for template in agent workflow chat worker; do
-  starts $template $template-by-archive --path "amphi-$version"
+# Each has been built alone above, so here they join one workspace, which builds Amphi once.
+mkdir projects
+cd projects
+printf '[workspace]\nmembers = ["*-by-archive"]\nresolver = "3"\n' >Cargo.toml
+for template in $templates; do
+  amphi new $template-by-archive --template $template --path "../amphi-$version" >/dev/null
+  sed -i '/^\[workspace]$/d' $template-by-archive/Cargo.toml
 done
+passes 4
+for template in $templates; do
+  runs $template $template-by-archive
+done
+cd ..
 
 echo "--> every archive, with every feature"
 printf '[workspace]\nmembers = ["amphi-*"]\nresolver = "3"\n' >Cargo.toml
