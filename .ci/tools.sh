@@ -20,9 +20,9 @@ wasm_rust() {
     conda_tool wasm-rust rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0
 }
 
-# Puts Postgres on PATH. Its server never runs as root, and no other user can read root's home.
+# Puts Postgres, with pgvector, on PATH. Its server never runs as root, and no other user can read root's home.
 postgres_tools() {
   local TOOLS=$TOOLS
   [ "$EUID" != 0 ] || TOOLS=/var/cache/amphi-tools
-  conda_tool postgres postgresql=18 openssl
+  conda_tool postgres-vector postgresql=18 pgvector openssl
 }

@@ -45,6 +45,9 @@ pub use amphi_recipes as recipes;
 #[cfg(feature = "restate")]
 #[doc(inline)]
 pub use amphi_restate as restate;
+#[cfg(feature = "search")]
+#[doc(inline)]
+pub use amphi_search as search;
 #[cfg(feature = "serve")]
 #[doc(inline)]
 pub use amphi_serve as serve;

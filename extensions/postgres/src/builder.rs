@@ -12,6 +12,7 @@ use crate::address::{Address, misconfigured};
 use crate::database::Database;
 use crate::leases::Leases;
 use crate::notifier::Notifier;
+use crate::schema::Format;
 use crate::writer::Writer;
 use crate::{Shared, Store, listener, schema};
 
@@ -90,18 +91,23 @@ impl Builder {
     /// As [`Store::connect`], or if a setting makes no sense.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Store> {
         let address = self.address(url.as_ref())?;
-        let Address { config, tls } = address.clone();
-        let pool =
-            Pool::builder(Manager::new(config, tls))
-                .max_size(self.pool_size)
-                .runtime(Runtime::Tokio1)
-                // `connect_timeout` ends with the TCP handshake, and a server can fall silent after that.
-                .create_timeout(address.config.get_connect_timeout().map(|limit| {
-                    limit.saturating_mul(address.config.get_hosts().len().max(1) as u32)
-                }))
-                .build()
-                .map_err(Error::other)?;
+        let pool = self.pool(&address)?;
         self.start(pool, Some(address)).await
+    }
+
+    pub(crate) fn pool(&self, address: &Address) -> Result<Pool> {
+        let Address { config, tls } = address.clone();
+        Pool::builder(Manager::new(config, tls))
+            .max_size(self.pool_size)
+            .runtime(Runtime::Tokio1)
+            // `connect_timeout` ends with the TCP handshake, and a server can fall silent after that.
+            .create_timeout(
+                address.config.get_connect_timeout().map(|limit| {
+                    limit.saturating_mul(address.config.get_hosts().len().max(1) as u32)
+                }),
+            )
+            .build()
+            .map_err(Error::other)
     }
 
     /// Uses the application's own pool. Without [`listen_on`](Self::listen_on), it only polls.
@@ -112,16 +118,22 @@ impl Builder {
         self.start(pool, None).await
     }
 
-    fn address(&self, url: &str) -> Result<Address> {
+    pub(crate) fn address(&self, url: &str) -> Result<Address> {
         Address::parse(url, self.tls_roots.as_deref())
     }
 
-    async fn start(self, pool: Pool, address: Option<Address>) -> Result<Store> {
+    /// With the tables of `format` up to date.
+    pub(crate) async fn open(&self, pool: Pool, format: &Format) -> Result<Database> {
         self.verify(&pool)?;
-        let listen_at = self.listen_url.as_ref().map(|url| self.address(url)).transpose()?;
         let db = Database::new(pool, &self.schema);
-        let opened = schema::open(&db, self.migrates).await;
+        let opened = schema::open(&db, format, self.migrates).await;
         opened.map_err(|why| why.with_context(format_args!("opening schema `{}`", self.schema)))?;
+        Ok(db)
+    }
+
+    async fn start(self, pool: Pool, address: Option<Address>) -> Result<Store> {
+        let listen_at = self.listen_url.as_ref().map(|url| self.address(url)).transpose()?;
+        let db = self.open(pool, &schema::STORE).await?;
 
         let (watchers, mut tasks) = (Watchers::default(), JoinSet::new());
         let leases = Arc::new(Leases::new(self.lease));

@@ -33,6 +33,9 @@ pub struct Fault {
     pub may_pass: bool,
     /// Whether it may have been committed all the same.
     is_in_doubt: bool,
+    /// Whether another row has the key.
+    #[cfg_attr(not(feature = "search"), expect(dead_code))]
+    is_duplicate: bool,
 }
 
 impl Database {
@@ -52,6 +55,12 @@ impl Database {
     /// For a statement that would give another answer the second time.
     pub async fn query_once(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
         self.persist(sql, values, |fault| fault.may_pass && !fault.is_in_doubt).await
+    }
+
+    /// For a statement that replaces rows. It clashes with one that does so at the same time.
+    #[cfg(feature = "search")]
+    pub async fn replace(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
+        self.persist(sql, values, |fault| fault.may_pass || fault.is_duplicate).await
     }
 
     async fn persist(
@@ -137,6 +146,7 @@ impl From<tokio_postgres::Error> for Fault {
             error: failure(describe(&why)),
             may_pass: is_cut_off || is_refused,
             is_in_doubt: is_cut_off,
+            is_duplicate: code == "23505",
         }
     }
 }
@@ -146,9 +156,12 @@ impl From<PoolError> for Fault {
         let may_pass = matches!(why, PoolError::Timeout(_));
         match why {
             PoolError::Backend(why) => Self { is_in_doubt: false, ..why.into() },
-            why => {
-                Self { error: failure(format!("Postgres: {why}")), may_pass, is_in_doubt: false }
-            }
+            why => Self {
+                error: failure(format!("Postgres: {why}")),
+                may_pass,
+                is_in_doubt: false,
+                is_duplicate: false,
+            },
         }
     }
 }

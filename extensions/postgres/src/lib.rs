@@ -28,6 +28,8 @@ mod notifier;
 mod row;
 mod runs;
 mod schema;
+#[cfg(feature = "search")]
+mod search;
 mod session_locks;
 mod sessions;
 mod statements;
@@ -51,6 +53,8 @@ use crate::database::Database;
 pub use crate::hold::Hold;
 use crate::leases::Leases;
 use crate::notifier::Notifier;
+#[cfg(feature = "search")]
+pub use crate::search::SearchStore;
 use crate::writer::Writer;
 
 /// One schema of runs, sessions and documents. It is a whole [`Store`](amphi_store::Store), and any

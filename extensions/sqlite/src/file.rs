@@ -11,14 +11,19 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::Attempt;
 
-const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Amph");
-const VERSION: i32 = MIGRATIONS.len() as i32;
+/// A kind of file.
+pub struct Format {
+    /// Its application id, which starts with `Amp`.
+    pub mark: [u8; 4],
+    pub name: &'static str,
+    /// Each takes a file to the next version.
+    pub migrations: &'static [&'static str],
+}
+
+pub const STORE: Format = Format { mark: *b"Amph", name: "a store", migrations: &[TABLES, QUEUE] };
 
 /// How long another process may keep the file locked.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Each takes a file to the next version.
-const MIGRATIONS: [&str; 2] = [TABLES, QUEUE];
 
 const TABLES: &str = "
 CREATE TABLE runs (
@@ -75,7 +80,7 @@ CREATE INDEX runs_by_tenant ON runs (tenant) WHERE tenant IS NOT NULL;
 CREATE INDEX waits_by_run ON steps (run, path) WHERE wait IS NOT NULL;";
 
 /// Gives the connection, and the path that every process knows the file by.
-pub fn open(path: &Path) -> Attempt<(Connection, PathBuf)> {
+pub fn open(path: &Path, format: &Format) -> Attempt<(Connection, PathBuf)> {
     // Closing any handle of a file drops the locks that this process's connections have on it.
     static CREATING: Mutex<()> = Mutex::new(());
     let creating = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
@@ -85,13 +90,10 @@ pub fn open(path: &Path) -> Attempt<(Connection, PathBuf)> {
     }
     drop(creating);
     let path = fs::canonicalize(path)?;
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut db = Connection::open_with_flags(&path, flags)?;
-    db.busy_timeout(PATIENCE)?;
-    db.set_prepared_statement_cache_capacity(64);
+    let mut db = connect(&path)?;
     // Closing would otherwise fold a stranger's log into their file.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    let found = version(&db)?;
+    let found = version(&db, format)?;
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON")?;
     if found == 0 {
@@ -100,16 +102,25 @@ pub fn open(path: &Path) -> Attempt<(Connection, PathBuf)> {
         fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         use_log(&db)?;
     }
-    if found < MIGRATIONS.len() {
+    if found < format.migrations.len() {
         let setup = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for migration in &MIGRATIONS[version(&setup)?..] {
+        for migration in &format.migrations[version(&setup, format)?..] {
             setup.execute_batch(migration)?;
         }
-        setup.pragma_update(None, "application_id", APPLICATION_ID)?;
-        setup.pragma_update(None, "user_version", VERSION)?;
+        setup.pragma_update(None, "application_id", i32::from_be_bytes(format.mark))?;
+        setup.pragma_update(None, "user_version", format.migrations.len() as i32)?;
         setup.commit()?;
     }
     Ok((db, path))
+}
+
+/// A connection to a file that is there.
+pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, flags)?;
+    db.busy_timeout(PATIENCE)?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
 }
 
 /// Options that write a file, and make it for its owner alone.
@@ -121,17 +132,22 @@ pub fn private() -> OpenOptions {
     options
 }
 
-/// 0 for a blank file. Fails unless it is that, or a store that this release can read.
-fn version(db: &Connection) -> Attempt<usize> {
+/// 0 for a blank file. Fails unless it is that, or of a version of `format` that this release can read.
+fn version(db: &Connection, format: &Format) -> Attempt<usize> {
     let marks = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
-    match db.query_row(marks, [], |row| <(i32, i32, i64)>::try_from(row))? {
-        (0, 0, 0) => Ok(0),
-        (APPLICATION_ID, found @ 1..=VERSION, _) => Ok(found.try_into()?),
-        (APPLICATION_ID, found, _) => Err(format!(
-            "it is a store of version {found}, and this release of Amphi reads version {VERSION}"
+    let (mark, found, tables) = db.query_row(marks, [], |row| <(i32, i32, i64)>::try_from(row))?;
+    let (name, latest) = (format.name, format.migrations.len() as i32);
+    match mark.to_be_bytes() {
+        [0, 0, 0, 0] if found == 0 && tables == 0 => Ok(0),
+        mark if mark == format.mark && (1..=latest).contains(&found) => Ok(found.try_into()?),
+        mark if mark == format.mark => Err(format!(
+            "it is {name} of version {found}, and this release of Amphi reads version {latest}"
         )
         .into()),
+        [b'A', b'm', b'p', _] => {
+            Err(format!("it is another of Amphi's files, and {name} needs one of its own").into())
+        }
         _ => Err("it is another program's database".into()),
     }
 }

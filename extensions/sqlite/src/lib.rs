@@ -23,6 +23,8 @@ mod listing;
 mod owners;
 mod row;
 mod runs;
+#[cfg(feature = "search")]
+mod search;
 mod session_cache;
 mod session_locks;
 mod sessions;
@@ -36,6 +38,8 @@ pub use amphi_store::{RunFilter, RunInfo, Status};
 
 use crate::database::Database;
 pub use crate::journal::Hold;
+#[cfg(feature = "search")]
+pub use crate::search::SearchStore;
 
 /// One file of runs and sessions. It is a whole [`Store`](amphi_store::Store), and any number of processes on one machine may have
 /// it open. Clones are cheap.
@@ -52,7 +56,8 @@ impl Store {
     /// A file that is not a store, or is a newer release's, is refused and left as it is.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let opened = file::open(path).and_then(|(db, path)| Database::start(db, path));
+        let opened =
+            file::open(path, &file::STORE).and_then(|(db, path)| Database::start(db, path));
         opened.map(|database| Self(Arc::new(database))).map_err(|why| {
             let why = Error::other(why).with_kind(ErrorKind::Journal);
             why.with_context(format_args!("opening {}", path.display()))

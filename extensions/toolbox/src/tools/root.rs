@@ -110,7 +110,7 @@ impl Toolbox {
 }
 
 /// Many file systems ignore case.
-pub fn fold_case(path: PathBuf) -> PathBuf {
+fn fold_case(path: PathBuf) -> PathBuf {
     path.to_string_lossy().to_lowercase().into()
 }
 

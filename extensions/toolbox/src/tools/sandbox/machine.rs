@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use super::Variables;
 use super::mounts::{Access, Share};
-use crate::tools::secrets::has_secret_name;
+use crate::secret_names::has_secret_name;
 
 /// Not `/run` and `/var`, where services have their sockets and their data, nor `/opt` and
 /// `/usr/src`, where applications keep their own `.env`.

@@ -6,8 +6,8 @@ use std::io::ErrorKind::NotFound;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use crate::secret_names::has_secret_name;
 use crate::tools::Toolbox;
-use crate::tools::secrets::has_secret_name;
 
 /// A folder of this many secrets and nothing else, such as old traces, is hidden with one mount.
 const MANY: usize = 16;
