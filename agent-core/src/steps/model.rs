@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::early::{Drafts, Early};
 use super::extension::{Before, hook};
-use super::screen::Screen;
+use super::screen::{Screen, screen_citations};
 use super::settings::StepSettings;
 use super::spending::reserve;
 use super::tool_set::ToolSet;
@@ -248,8 +248,11 @@ impl Step for ModelStep<'_> {
                 false,
             );
         }
-        if screened.is_some_and(|screened| screened.text() != response.message.text()) {
-            *response = screen_supplied(at, self.request, response.clone()).await;
+        if let Some(screened) = unless_bare(screened) {
+            if screened.text() != response.message.text() {
+                *response = screen_supplied(at, self.request, response.clone()).await;
+            }
+            response.message = Box::pin(screen_citations(at, &screened, &response.message)).await;
         }
         // A hook can replace the reply, but not what it cost.
         response.usage = usage;

@@ -27,6 +27,28 @@ pub(crate) async fn screen_text(at: &Scope, text: String) -> Result<String> {
     }
 }
 
+/// `reply` without those of the citations that hooks added which the guardrails would change or block.
+pub(super) async fn screen_citations(
+    at: &Scope,
+    before_hooks: &Message,
+    reply: &Message,
+) -> Message {
+    let mut kept = Vec::new();
+    for part in reply.parts() {
+        if let Part::Citation(cited) = part
+            && !before_hooks.parts().contains(part)
+        {
+            let words = [&cited.title, &cited.url, &cited.cited_text].map(|it| it.as_deref());
+            let words = words.into_iter().flatten().collect::<Vec<_>>().join("\n");
+            if !screen_text(at, words.clone()).await.is_ok_and(|passed| passed == words) {
+                continue;
+            }
+        }
+        kept.push(part.clone());
+    }
+    if kept.len() == reply.parts().len() { reply.clone() } else { reply.with_parts(kept) }
+}
+
 /// Like [`screen_text`], as a step, for an answer that no model wrote.
 pub(crate) async fn screen_answer(scope: &Scope, text: String) -> Result<String> {
     if scope.rules.guardrails.output.is_empty() {

@@ -62,6 +62,46 @@ pub async fn check<S: Storage + Clone>(mut fresh: impl AsyncFnMut() -> S, scratc
     the_first_embedder_holds(fresh().await).await;
 }
 
+/// Fills a new store with what [`check_sample`] expects. Keep the result as a fixture of its format.
+///
+/// # Panics
+/// If the store fails.
+pub async fn write_sample(store: impl Storage) -> Added {
+    let index = Index::builder().embedder(Topics("topics")).open(store).await.unwrap();
+    index.tenant("acme").memories("ann").remember("Has a dog.").await.unwrap();
+    index.tenant("acme").add([Document::text("menu", "Soup.")]).await.unwrap();
+    let rules = Document::markdown(
+        "rules",
+        "# Animals\nA cat travels free.\n# Parking\nLeave the car outside.",
+    );
+    index
+        .add([rules.titled("Rules").url("https://example.com/rules").with("year", 2026)])
+        .await
+        .unwrap()
+}
+
+/// Tests a store that [`write_sample`] filled, in this release or an earlier one.
+///
+/// # Panics
+/// If something is missing, or would be embedded again.
+pub async fn check_sample(store: impl Storage + Clone) {
+    let index = Index::builder().embedder(Topics("topics")).open(store.clone()).await.unwrap();
+    for query in ["travelling", "pet"] {
+        let passages = index.search(query).filter(Filter::is("year", 2026)).await.unwrap();
+        assert_eq!(passages.iter().map(|it| it.source()).collect::<Vec<_>>(), ["Rules: Animals"]);
+    }
+    assert_eq!(found(index.tenant("acme").search("eat")).await, ["menu"]);
+    let memories = index.tenant("acme").memories("ann");
+    assert_eq!(memories.list().await.unwrap(), [memories.remember("has a DOG.").await.unwrap()]);
+    assert_eq!(write_sample(store).await.unchanged, 1);
+    assert_eq!(add(&index, &[("more", "Bread.")]).await.new, 1);
+    assert_eq!(index.add([Document::text("menu", "Soup.")]).await.unwrap().embedded, 1);
+    assert_eq!(
+        index.tenant("acme").add([Document::text("copy", "Soup.")]).await.unwrap().embedded,
+        0
+    );
+}
+
 /// The ids of the passages' documents, in order.
 async fn found(query: Query) -> Vec<String> {
     query.await.unwrap().into_iter().map(|passage| passage.document.id).collect()

@@ -8,6 +8,8 @@ mod contract;
 mod faults;
 mod relay;
 mod schema;
+#[cfg(feature = "search")]
+mod search;
 mod server;
 #[cfg(feature = "rustls")]
 mod tls;

@@ -5,5 +5,7 @@ mod conformance;
 mod backends;
 #[cfg(unix)]
 mod crashes;
+#[cfg(feature = "search")]
+mod search;
 mod store;
 mod worker;

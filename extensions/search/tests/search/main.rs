@@ -1,0 +1,9 @@
+//! The index in memory, and all that stands on any store.
+
+mod chunking;
+mod citations;
+mod common;
+mod folders;
+mod index;
+mod memory;
+mod tool;
