@@ -2,15 +2,21 @@
 //! `cargo run --example manual --features search -- "How long is a Postgres lease?"`.
 //!
 //! With `AMPHI_MODEL` set, a model answers and cites the manual. Without, the passages are listed.
+//! With `AMPHI_EMBEDDER` set, they are found by meaning too.
 
 use amphi::prelude::*;
-use amphi::search::{Folder, Index};
+use amphi::search::{Folder, Index, Progress};
 
 async fn manual() -> amphi::Result<Index> {
-    let index = Index::in_memory();
+    let index = match std::env::var_os("AMPHI_EMBEDDER") {
+        Some(_) => Index::builder().embedder(amphi::embedder_from_env()?).in_memory(),
+        None => Index::in_memory(),
+    };
     let pages = Folder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/docs"));
-    let adding = index.add_folder(pages);
-    adding.on_progress(|now| eprint!("\rRead {} of {} pages", now.done, now.total)).await?;
+    let show = |Progress { done, total, embedded, .. }| {
+        eprint!("\r{done} of {total} pages, {embedded} passages embedded")
+    };
+    index.add_folder(pages).on_progress(show).await?;
     eprintln!();
     Ok(index)
 }

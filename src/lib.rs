@@ -125,6 +125,10 @@ mod manual {
         evaluation: "../docs/evaluation.md",
         #[cfg(feature = "recipes")]
         recipes: "../docs/recipes.md",
+        #[cfg(all(feature = "postgres", feature = "providers", feature = "search", feature = "sqlite"))]
+        search: "../docs/search.md",
+        #[cfg(all(feature = "providers", feature = "search", feature = "sqlite"))]
+        memory: "../docs/memory.md",
         #[cfg(feature = "toolbox")]
         toolbox: "../docs/toolbox.md",
         #[cfg(feature = "mcp")]

@@ -61,13 +61,14 @@ async fn main() -> Result<()> {
     let nearest = nearest(index.search(PROBE).limit(LIMIT).await?.into_iter().map(|it| it.text));
     let changed = (0..100).map(|n| document(n, size + n * PASSAGES_A_DOCUMENT));
     let (_, change) = seconds(index.add(changed)).await?;
+    let (_, remove) = seconds(index.remove((100..200).map(|n| n.to_string()))).await?;
     index.memories("user").remember("A fact.").await?;
     let (_, erase) = seconds(index.memories("user").erase()).await?;
 
     let name = store.split(':').next().unwrap_or_default();
     println!(
         "{name:10} {size:7}  query {query:6.2} ms  filtered {filtered:6.2} ms  add {add:5.2} s  again {again:4.2} s  \
-         replace 1,000 {change:4.2} s  erase {erase:4.2} s  nearest {nearest}"
+         replace 1,000 {change:4.2} s  remove 1,000 {remove:4.2} s  erase {erase:4.2} s  nearest {nearest}"
     );
     Ok(())
 }

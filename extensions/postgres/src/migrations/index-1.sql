@@ -12,7 +12,10 @@ CREATE TABLE {schema}.index_documents (
     space text COLLATE "C" NOT NULL,
     folder text,
     fields jsonb NOT NULL,
-    info text NOT NULL
+    info text NOT NULL,
+    -- How many passages it has, and how many terms in them.
+    passages integer NOT NULL,
+    length bigint NOT NULL
 );
 CREATE INDEX index_documents_by_space ON {schema}.index_documents (space);
 
@@ -30,10 +33,9 @@ CREATE TABLE {schema}.index_terms (
     document bigint REFERENCES {schema}.index_documents ON DELETE CASCADE,
     place integer,
     length integer NOT NULL,
-    space text COLLATE "C" NOT NULL,
-    -- How often the passage has each of its terms.
+    -- How often the passage has each of its terms. Its space is a key too, which no term can be.
     counts jsonb NOT NULL,
     PRIMARY KEY (document, place)
 );
-CREATE INDEX index_terms_by_space ON {schema}.index_terms (space, length);
-CREATE INDEX index_terms_by_term ON {schema}.index_terms USING gin (counts);
+-- Every search reads the whole pending list.
+CREATE INDEX index_terms_by_term ON {schema}.index_terms USING gin (counts) WITH (gin_pending_list_limit = 1024);

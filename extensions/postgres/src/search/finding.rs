@@ -19,24 +19,41 @@ type Key = (i64, i32);
 /// How often a search starts over because what it found was replaced meanwhile.
 const MOST_TRIES: usize = 5;
 
-const PASSES: &str = "AND document IN (
-    SELECT key FROM {schema}.index_documents WHERE space = $1 AND jsonb_path_match(fields, $4::text::jsonpath))";
+// A table that was just filled has no statistics, and a free join of it can take quadratic time.
+// So `OFFSET 0` and subqueries fix the order of these.
+
+/// A filter's test of `fields`.
+const PASSES: &str = "jsonb_path_match(fields, (SELECT $4::text::jsonpath))";
 
 const BY_KEYWORDS: &str = "
 WITH whole AS MATERIALIZED (
-    SELECT count(*)::float8 AS passages, avg(length)::float8 AS usual FROM {schema}.index_terms WHERE space = $1
+    SELECT sum(passages)::float8 AS passages, sum(length)::float8 / nullif(sum(passages), 0) AS usual
+    FROM {schema}.index_documents WHERE space = $1
 ), found AS (
-    SELECT document, place, length, (counts -> term)::float8 AS times, count(*) OVER (PARTITION BY term)::float8 AS spread
-    FROM unnest($2::text[]) AS term JOIN {schema}.index_terms ON space = $1 AND counts ? term
+    SELECT posting.* FROM unnest($2::text[]) AS term, LATERAL (
+        SELECT *, count(*) OVER ()::float8 AS spread FROM (
+            SELECT document, place, length, (counts -> term)::float8 AS times
+            FROM {schema}.index_terms WHERE counts ?& ARRAY[$1, term] OFFSET 0
+        ) AS narrow
+    ) AS posting
+), ranked AS (
+    SELECT document, place, sum(
+        ln((passages + 1) / (spread + 0.5)) * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * length / usual))
+    )::real AS score
+    FROM whole, found GROUP BY document, place ORDER BY score DESC, document, place OFFSET 0
 )
-SELECT document, place, sum(
-    ln(1 + (passages - spread + 0.5) / (spread + 0.5)) * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * length / usual))
-)::real AS score
-FROM found, whole WHERE true {passes} GROUP BY document, place ORDER BY score DESC, document, place LIMIT $3";
+SELECT * FROM ranked WHERE (SELECT {passes} FROM {schema}.index_documents WHERE key = document)
+ORDER BY score DESC, document, place LIMIT $3";
 
 const BY_VECTOR: &str = "
 SELECT document, place, {pgvector}.inner_product(vector, (SELECT $2::real[]::{pgvector}.halfvec))::real AS score
-FROM {schema}.index_vectors WHERE space = $1 {passes} ORDER BY score DESC, document, place LIMIT $3";
+FROM {vectors} ORDER BY score DESC, document, place LIMIT $3";
+
+const ALL_VECTORS: &str = "{schema}.index_vectors WHERE space = $1";
+
+const PASSING_VECTORS: &str = "{schema}.index_documents, LATERAL (
+    SELECT document, place, vector FROM {schema}.index_vectors WHERE document = key OFFSET 0
+) AS own WHERE space = $1 AND {passes}";
 
 const PASSAGES: &str = "
 SELECT info, heading, line, text, score
@@ -80,7 +97,10 @@ impl Tables {
             let terms = search.terms();
             let by_vector = async {
                 let Some(vector) = &search.vector else { return Ok(Vec::new()) };
-                let sql = BY_VECTOR.replace("{pgvector}", self.pgvector().await?);
+                let vectors = if search.filter.is_some() { PASSING_VECTORS } else { ALL_VECTORS };
+                let sql = BY_VECTOR
+                    .replace("{vectors}", vectors)
+                    .replace("{pgvector}", self.pgvector().await?);
                 self.candidates(&sql, space, vector, search).await
             };
             let (keywords, similar) =
@@ -105,7 +125,7 @@ impl Tables {
             (search.candidates() as i64, search.filter.as_ref().map(path).transpose()?);
         let (passes, values): (_, Values) = match &path {
             Some(path) => (PASSES, &[&space, wanted, &most, path]),
-            None => ("", &[&space, wanted, &most]),
+            None => ("true", &[&space, wanted, &most]),
         };
         let hit = |row| {
             Ok(Hit {

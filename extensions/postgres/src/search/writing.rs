@@ -6,35 +6,36 @@ use amphi_core::Result;
 use amphi_core::ranking::terms;
 use amphi_search::store::{Entry, blocking};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use super::tables::{HASH, Tables};
+use crate::database::Values;
 use crate::row::unsigned;
 
 /// The count makes the insert wait for the delete.
 const PUT: &str = "
 WITH given AS (
-    SELECT {hash} AS hash, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[])
-    WITH ORDINALITY AS given (id, folder, fields, info, number)
+    SELECT {hash} AS hash, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::int[], $7::bigint[])
+    WITH ORDINALITY AS given (id, folder, fields, info, passages, total, number)
 ), gone AS (
     DELETE FROM {schema}.index_documents WHERE hash = ANY (ARRAY(SELECT hash FROM given)) RETURNING key
 ), made AS (
-    INSERT INTO {schema}.index_documents (hash, space, folder, fields, info)
-    SELECT hash, $1, folder, fields::jsonb, info FROM given WHERE (SELECT count(*) FROM gone) >= 0
-    ORDER BY hash RETURNING key, hash
+    INSERT INTO {schema}.index_documents (hash, space, folder, fields, info, passages, length)
+    SELECT hash, $1, folder, fields::jsonb, info, passages, total FROM given
+    WHERE (SELECT count(*) FROM gone) >= 0 ORDER BY hash RETURNING key, hash
 ), pieces AS (
-    SELECT key, piece.* FROM unnest($6::bigint[], $7::int[], $8::bigint[], $9::text[], $10::text[], $11::int[], $12::text[], $13::bytea[])
+    SELECT key, piece.*
+    FROM unnest($8::bigint[], $9::int[], $10::bigint[], $11::text[], $12::text[], $13::int[], $14::text[], $15::bytea[])
     WITH ORDINALITY AS piece (number, place, line, heading, text, length, counts, digest, nth)
     JOIN given USING (number) JOIN made USING (hash)
 ), {vectors} passages AS (
     INSERT INTO {schema}.index_passages SELECT key, place, line, heading, text FROM pieces
 )
-INSERT INTO {schema}.index_terms SELECT key, place, length, $1, counts::jsonb FROM pieces";
+INSERT INTO {schema}.index_terms SELECT key, place, length, counts::jsonb FROM pieces";
 
 const VECTORS: &str = "
 vectors AS (
     INSERT INTO {schema}.index_vectors
-    SELECT key, place, $1, digest, ($14::real[])[(nth - 1) * $15::int + 1 : nth * $15]::{pgvector}.halfvec FROM pieces
+    SELECT key, place, $1, digest, ($16::real[])[(nth - 1) * $17::int + 1 : nth * $17]::{pgvector}.halfvec FROM pieces
 ),";
 
 /// Entries as the arrays that [`PUT`] takes.
@@ -44,6 +45,8 @@ struct Columns {
     folders: Vec<Option<String>>,
     fields: Vec<String>,
     infos: Vec<String>,
+    passages: Vec<i32>,
+    totals: Vec<i64>,
     numbers: Vec<i64>,
     places: Vec<i32>,
     lines: Vec<i64>,
@@ -57,12 +60,16 @@ struct Columns {
 }
 
 impl Columns {
-    fn of(entries: Vec<Entry>) -> Result<Self> {
+    fn of(space: &str, entries: Vec<Entry>) -> Result<Self> {
         let mut all = Self::default();
         for (number, Entry { info, pieces, .. }) in (1..).zip(entries) {
+            all.passages.push(pieces.len() as i32);
+            let mut total = 0;
             for (place, piece) in (0..).zip(pieces) {
-                let (terms, mut counts) = (terms(&piece.words(&info)), BTreeMap::new());
+                let (terms, mut counts) =
+                    (terms(&piece.words(&info)), BTreeMap::from([(space, 0)]));
                 terms.iter().for_each(|term| *counts.entry(term).or_insert(0_u32) += 1);
+                total += terms.len() as i64;
                 all.numbers.push(number);
                 all.places.push(place);
                 all.lines.push(piece.chunk.line.into());
@@ -74,6 +81,7 @@ impl Columns {
                 all.dimensions = piece.vector.len() as i32;
                 all.vectors.extend(piece.vector);
             }
+            all.totals.push(total);
             all.fields.push(serde_json::to_string(&info.fields)?);
             all.infos.push(serde_json::to_string(&info)?);
             all.ids.push(info.id);
@@ -85,14 +93,16 @@ impl Columns {
 
 impl Tables {
     pub async fn put(&self, space: &str, entries: Vec<Entry>) -> Result<()> {
-        let it = blocking(|| Columns::of(entries)).await?;
-        let mut values: Vec<&(dyn ToSql + Sync)> =
-            vec![&space, &it.ids, &it.folders, &it.fields, &it.infos];
-        values.extend([&it.numbers as &(dyn ToSql + Sync), &it.places, &it.lines, &it.headings]);
-        values.extend([&it.texts as &(dyn ToSql + Sync), &it.lengths, &it.counts, &it.digests]);
+        let name = space.to_owned();
+        let it = blocking(move || Columns::of(&name, entries)).await?;
+        let documents: Values =
+            &[&it.ids, &it.folders, &it.fields, &it.infos, &it.passages, &it.totals];
+        let places: Values = &[&it.numbers, &it.places, &it.lines];
+        let words: Values = &[&it.headings, &it.texts, &it.lengths, &it.counts, &it.digests];
+        let mut values = [&[&space as _], documents, places, words].concat();
         let mut vectors = String::new();
         if it.dimensions > 0 {
-            values.extend([&it.vectors as &(dyn ToSql + Sync), &it.dimensions]);
+            values.extend_from_slice(&[&it.vectors, &it.dimensions]);
             vectors = VECTORS.replace("{pgvector}", self.pgvector().await?);
         }
         self.db

@@ -64,7 +64,11 @@ impl Storage for SearchStore {
 
     async fn remove(&self, space: &str, ids: &[String]) -> Result<usize> {
         let (space, ids) = (space.to_owned(), ids.to_vec());
-        self.0.write(move |db| writing::remove(db, &space, &ids)).await
+        let removed = self.0.write(move |db| writing::remove(db, &space, &ids)).await?;
+        if removed > 0 {
+            self.0.alone(writing::empty_log).await?;
+        }
+        Ok(removed)
     }
 
     async fn erase(&self, start: &str) -> Result<usize> {

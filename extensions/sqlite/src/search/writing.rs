@@ -11,6 +11,9 @@ use super::finding;
 use super::tables::{keys_of, space, to_blob};
 use crate::Attempt;
 
+/// Up to this many removed passages have their words taken out of FTS5 at once, which is slow.
+const MOST_WIPED: i64 = 20;
+
 fn run(db: &Connection, sql: &str, values: impl Params) -> rusqlite::Result<usize> {
     db.prepare_cached(sql)?.execute(values)
 }
@@ -21,7 +24,7 @@ pub fn bind(db: &Connection, setup: &Setup) -> Attempt<Setup> {
 }
 
 pub fn put(db: &Connection, name: &str, entries: &[Entry]) -> Attempt<()> {
-    remove(db, name, entries.iter().map(|entry| &entry.info.id))?;
+    delete(db, keys_of_documents(db, name, entries.iter().map(|entry| &entry.info.id))?)?;
     run(db, "INSERT INTO spaces (name) VALUES (?) ON CONFLICT DO NOTHING", [name])?;
     let space = space(db, name)?.ok_or("a space is missing")?;
     let keys = keys_of(space);
@@ -51,37 +54,50 @@ pub fn put(db: &Connection, name: &str, entries: &[Entry]) -> Attempt<()> {
     Ok(())
 }
 
-pub fn remove<'a>(
+pub fn remove(db: &Connection, name: &str, ids: &[String]) -> Attempt<usize> {
+    let found = keys_of_documents(db, name, ids)?;
+    let is_few = found.iter().map(|keys| keys.end - keys.start).sum::<i64>() <= MOST_WIPED;
+    let wipe = |is_on: bool| {
+        run(db, "INSERT INTO words (words, rank) VALUES ('secure-delete', ?)", [is_on])
+    };
+    wipe(is_few)?;
+    let removed = delete(db, found)?;
+    Ok(wipe(false).map(|_| removed)?)
+}
+
+fn keys_of_documents<'a>(
     db: &Connection,
     name: &str,
     ids: impl IntoIterator<Item = &'a String>,
-) -> Attempt<usize> {
-    let Some(space) = space(db, name)? else { return Ok(0) };
+) -> Attempt<Vec<Range<i64>>> {
+    let Some(space) = space(db, name)? else { return Ok(Vec::new()) };
     let mut find = db.prepare_cached(
         "SELECT key, key + max(passages, 1) FROM documents WHERE space = ? AND id = ?",
     )?;
-    let mut removed = 0;
-    for id in ids {
-        if let Some(keys) =
-            find.query_row(params![space, id], |row| Ok(row.get(0)?..row.get(1)?)).optional()?
-        {
-            removed += delete(db, keys)?;
-        }
-    }
-    Ok(removed)
+    let keys = |id| {
+        find.query_row(params![space, id], |row| Ok(row.get(0)?..row.get(1)?))
+            .optional()
+            .transpose()
+    };
+    Ok(ids.into_iter().filter_map(keys).collect::<Result<_, _>>()?)
 }
 
 pub fn erase(db: &Connection, start: &str) -> Attempt<usize> {
     let mut erase =
         db.prepare("DELETE FROM spaces WHERE substr(name, 1, length(?1)) = ?1 RETURNING key")?;
     let spaces: Vec<i64> = erase.query_map([start], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    spaces.into_iter().map(|space| delete(db, keys_of(space))).sum()
+    delete(db, spaces.into_iter().map(keys_of).collect())
 }
 
 /// Says how many documents there were.
-fn delete(db: &Connection, Range { start, end }: Range<i64>) -> Attempt<usize> {
+fn delete(db: &Connection, ranges: Vec<Range<i64>>) -> Attempt<usize> {
     let from = |table| {
-        run(db, &format!("DELETE FROM {table} WHERE rowid >= ? AND rowid < ?"), [start, end])
+        let mut delete =
+            db.prepare_cached(&format!("DELETE FROM {table} WHERE rowid >= ? AND rowid < ?"))?;
+        ranges
+            .iter()
+            .map(|keys| delete.execute([keys.start, keys.end]))
+            .sum::<rusqlite::Result<usize>>()
     };
     for table in ["passages", "vectors", "words"] {
         from(table)?;
@@ -89,10 +105,15 @@ fn delete(db: &Connection, Range { start, end }: Range<i64>) -> Attempt<usize> {
     Ok(from("documents")?)
 }
 
-/// Removed words linger in FTS5's older segments, in the slack of pages, and in the log.
+/// Says whether it could. A reader that stays for a minute prevents it.
+pub fn empty_log(db: &mut Connection) -> Attempt<bool> {
+    Ok(!db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))?)
+}
+
+/// Removed words can linger in FTS5's older segments, in the slack of pages, and in the log.
 pub fn scrub(db: &mut Connection) -> Attempt<()> {
     db.execute_batch("INSERT INTO words (words) VALUES ('rebuild'); VACUUM")?;
-    if db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+    if !empty_log(db)? {
         return Err(
             "what was erased is still in its log, which another program is reading: try again"
                 .into(),

@@ -3,9 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use amphi_core::testing::ScriptedModel;
+use amphi_core::{Agent, ToolCall};
 use amphi_search::conformance::{Topics, check, check_sample, write_sample};
 use amphi_search::{Document, Index};
 use amphi_sqlite::{SearchStore, Store};
+use serde_json::json;
 use tempfile::tempdir;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -93,6 +96,12 @@ async fn what_is_erased_is_gone_from_the_files() {
     let is_kept = |word| holds(folder.path(), word);
     assert!(["qqann", "annzzq", "qqacm", "qqid", "acmezzq", "qqsingl"].into_iter().all(is_kept));
 
+    bob.remember("qqmodel").await.unwrap();
+    let agent =
+        Agent::new(ScriptedModel::default()).tools(index.memory_tools(|_| Some("bob".into())));
+    assert!(is_kept("qqmodel"));
+    agent.call(ToolCall::new("forget", json!({"id": "qqmodel"}))).await.unwrap();
+    assert!(!is_kept("model"));
     assert!(bob.forget(&single.id).await.unwrap());
     assert!(!is_kept("singl"));
     assert_eq!(ann.erase().await.unwrap(), 60);
