@@ -1,11 +1,13 @@
 //! Questions about Amphi's own manual:
-//! `cargo run --example manual --features search -- "How long is a Postgres lease?"`.
+//! `cargo run --example manual --features search -- "How do I cancel a run?"`.
 //!
 //! With `AMPHI_MODEL` set, a model answers and cites the manual. Without, the passages are listed.
 //! With `AMPHI_EMBEDDER` set, they are found by meaning too.
 
 use amphi::prelude::*;
 use amphi::search::{Folder, Index, Progress};
+
+const QUESTION: &str = "Which files are left out when a folder is added to an index?";
 
 async fn manual() -> amphi::Result<Index> {
     let index = match std::env::var_os("AMPHI_EMBEDDER") {
@@ -45,7 +47,7 @@ async fn answer(model: Model, index: &Index, question: &str) -> amphi::Result<St
 async fn main() -> amphi::Result<()> {
     let mut question = std::env::args().skip(1).collect::<Vec<_>>().join(" ");
     if question.trim().is_empty() {
-        question = "How many agents can be inside agents?".into();
+        question = QUESTION.into();
     }
     let index = manual().await?;
     println!("{question}\n");
@@ -60,20 +62,18 @@ async fn main() -> amphi::Result<()> {
 mod tests {
     use super::*;
 
-    const QUESTION: &str = "Which features of schemars does a Uuid need?";
-
     #[tokio::test]
     async fn without_a_model_the_passages_are_listed() {
         let listing = passages(&manual().await.unwrap(), QUESTION).await.unwrap();
-        assert!(listing.starts_with("## tools.md: Tools > Types, line "), "{listing}");
+        assert!(listing.starts_with("## search.md: "), "{listing}");
     }
 
     #[tokio::test]
     async fn an_answer_names_its_sources() {
-        let model = amphi::testing::ScriptedModel::new(["It needs `uuid1` [1]."]);
+        let model = amphi::testing::ScriptedModel::new(["Hidden ones [1]."]);
         let said = answer(model.into(), &manual().await.unwrap(), QUESTION).await.unwrap();
         assert!(
-            said.ends_with("Source: tools.md: Tools > Types\n   for: It needs `uuid1`"),
+            said.contains("Source: search.md: ") && said.ends_with("for: Hidden ones"),
             "{said}"
         );
     }
@@ -84,6 +84,6 @@ mod tests {
         let (model, index) = (amphi::model_from_env().unwrap(), manual().await.unwrap());
         let said = answer(model, &index, QUESTION).await.unwrap();
         println!("{said}");
-        assert!(said.contains("Source: tools.md"));
+        assert!(said.contains("Source: search.md"));
     }
 }

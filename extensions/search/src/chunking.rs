@@ -81,12 +81,20 @@ impl Chunking {
 
     /// Like [`text`](Self::text) within each section. It keeps a block of code together if it can.
     pub fn markdown(self, text: &str) -> Vec<Chunk> {
+        self.markdown_until(text, usize::MAX)
+    }
+
+    /// Stops once it has more than `most`, since each chunk holds a copy of its headings.
+    pub(crate) fn markdown_until(self, text: &str, most: usize) -> Vec<Chunk> {
         let mut cutter = Cutter::new(self, text);
         let headings;
         (headings, cutter.code) = outline(text);
         cutter.section("", 0..headings.first().map_or(text.len(), |first| first.place.start));
         let mut above: Vec<&Heading> = Vec::new();
         for (number, heading) in headings.iter().enumerate() {
+            if cutter.chunks.len() > most {
+                break;
+            }
             above.retain(|outer| outer.level < heading.level);
             above.push(heading);
             let next = headings.get(number + 1);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use amphi_core::{Citation, Result};
+use amphi_core::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -157,7 +157,7 @@ impl Document {
     pub(crate) fn chunks(&self, chunking: Chunking) -> Result<Vec<Chunk>> {
         let chunks = match self.format {
             Format::Text => chunking.text(&self.text),
-            Format::Markdown => chunking.markdown(&self.text),
+            Format::Markdown => chunking.markdown_until(&self.text, MOST_CHUNKS),
             Format::Whole => Chunking::WHOLE.text(&self.text),
         };
         if chunks.len() > MOST_CHUNKS {
@@ -192,15 +192,5 @@ impl Passage {
     pub fn source(&self) -> String {
         let name = self.document.title.as_ref().unwrap_or(&self.document.id);
         if self.heading.is_empty() { name.clone() } else { format!("{name}: {}", self.heading) }
-    }
-
-    /// A citation of it for these words of an answer.
-    pub fn citation(&self, supports: impl Into<String>) -> Citation {
-        Citation {
-            supports: supports.into(),
-            url: self.document.url.clone(),
-            title: Some(self.source()),
-            cited_text: Some(self.text.clone()),
-        }
     }
 }

@@ -50,6 +50,7 @@ async fn bad_input_is_refused_by_its_cause_and_adds_nothing() {
         (add(Document::text("a", "").with("owner", None::<&str>)).await, "`owner`"),
         (add(Document::text("a", "").with("deep", json!({"a": 1}))).await, "`deep`"),
         (add(Document::text("a", "x".repeat(17 << 20))).await, "16 MiB"),
+        (add(Document::markdown("a", "# A\n".repeat(100_002))).await, "100000 passages"),
         (filtered(!Filter::is("owner", None::<&str>)).await, "`owner`"),
         (filtered((0..40).fold(Filter::is("a", 1), |filter, _| !filter)).await, "32 levels"),
         (index.search("words").limit(usize::MAX).await.unwrap_err(), "1,000 passages"),
