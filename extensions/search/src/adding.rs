@@ -16,7 +16,7 @@ use crate::rules::{Digest, blocking, digest, start_of};
 use crate::store::{Entry, Piece, Selection};
 
 /// A batch is stored at once, so a failure wastes the embedding of one batch at most.
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 64 << 10;
 const BATCH_DOCUMENTS: usize = 500;
 /// Progress is reported after this many passages.
 const EMBEDDED_AT_ONCE: usize = 100;
