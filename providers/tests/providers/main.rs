@@ -3,6 +3,7 @@
 mod accepted;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod clouds;
+mod datasets;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod embeddings;
 mod faults;
@@ -11,6 +12,7 @@ mod features;
 mod files;
 mod fixtures;
 mod history;
+mod loading;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod meaning;
 mod own_wire;
@@ -20,6 +22,7 @@ mod recordings;
 mod released;
 mod replay;
 mod round_trip;
+mod savings;
 mod schemas;
 mod sdk_types;
 mod server;
