@@ -17,6 +17,8 @@ use crate::sentences::{Sentence, sentences};
 
 /// The run's note of the last number that a passage got.
 const LAST_NUMBER: &str = "amphi.passages";
+/// A model made up any higher number.
+const MOST_MARKED: u64 = 1_000_000;
 const MOST_SUPPORTED_BYTES: usize = 4000;
 const MOST_CITATIONS: usize = 200;
 /// How many of the newest passages a sentence without a mark is compared with.
@@ -83,7 +85,13 @@ impl Seen {
                 shelf.passages.extend(shown.map(|passage| (passage.number, passage)));
             }
         }
-        if let Some((&last, _)) = shelf.passages.last_key_value() {
+        // A result may have been cleared, and its number must not come to mean another passage.
+        let citing = request.messages.iter().filter(|it| it.citations().next().is_some());
+        let marks = |reply: &Message| {
+            sentences(&reply.text()).into_iter().flat_map(|it| it.numbers).collect::<Vec<_>>()
+        };
+        let marked = citing.flat_map(marks).filter(|&number| number <= MOST_MARKED).max();
+        if let Some(last) = shelf.passages.keys().next_back().copied().max(marked) {
             take_numbers(cx, last, 0);
             let question =
                 request.messages.iter().rfind(|it| it.role() == Role::User && !it.is_internal());

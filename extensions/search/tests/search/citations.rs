@@ -99,6 +99,16 @@ async fn numbers_go_on_across_tools_and_the_runs_of_a_session() {
 }
 
 #[tokio::test]
+async fn the_number_of_a_passage_that_is_no_longer_shown_is_not_given_again() {
+    let earlier = reply("Soon [1].").await;
+    let history = [earlier[0].clone(), earlier.last().unwrap().clone()];
+    let model = ScriptedModel::new([search("parcels"), Reply::text("Soon [1]. By sea [2].")]);
+    let agent = Agent::new(model).extension(shop().await.tool());
+    let outcome = agent.run("And?").history(history).await.unwrap();
+    assert_eq!(cited(&outcome.messages), ["By sea <- shipping"]);
+}
+
+#[tokio::test]
 async fn a_resumed_run_cites_what_it_was_shown_before() {
     /// Wait for a person.
     #[tool(approval)]
