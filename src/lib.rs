@@ -54,6 +54,9 @@ pub use amphi_recipes as recipes;
 #[cfg(feature = "restate")]
 #[doc(inline)]
 pub use amphi_restate as restate;
+#[cfg(feature = "search")]
+#[doc(inline)]
+pub use amphi_search as search;
 #[cfg(feature = "serve")]
 #[doc(inline)]
 pub use amphi_serve as serve;
@@ -90,6 +93,8 @@ mod manual {
     pages! {
         readme: "../README.md",
         tools: "../docs/tools.md",
+        tool_search: "../docs/tool-search.md",
+        results: "../docs/results.md",
         runs: "../docs/runs.md",
         events: "../docs/events.md",
         from_rig: "../docs/from-rig.md",
@@ -118,6 +123,10 @@ mod manual {
         evaluation: "../docs/evaluation.md",
         #[cfg(feature = "recipes")]
         recipes: "../docs/recipes.md",
+        #[cfg(all(feature = "postgres", feature = "providers", feature = "search", feature = "sqlite"))]
+        search: "../docs/search.md",
+        #[cfg(all(feature = "providers", feature = "search", feature = "sqlite"))]
+        memory: "../docs/memory.md",
         #[cfg(feature = "toolbox")]
         toolbox: "../docs/toolbox.md",
         #[cfg(feature = "mcp")]

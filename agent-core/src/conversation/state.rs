@@ -1,13 +1,20 @@
 //! One conversation: the whole record, and the request that is a view of it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::offer::{defers, offered};
+use super::results::{Results, Room};
 use super::setup::Setup;
 use crate::engine::Scope;
-use crate::steps::{Checkpoint, CheckpointReason, DynExtension, StepSettings, ToolSet, hook};
+use crate::steps::{
+    Checkpoint, CheckpointReason, DynExtension, READER, StepSettings, Tool, ToolSet, Turn, hook,
+    search_tool,
+};
+use crate::values::platform::unless_bare;
 use crate::values::{
     Message, Part, Purpose, Request, Response, Result, Role, Summary, ToolChoice, ToolOutput,
-    ToolResult, interrupted, withhold,
+    ToolResult, ToolSpec, ToolSpecs, interrupted, withhold,
 };
 
 #[derive(Default)]
@@ -18,12 +25,14 @@ pub(crate) struct Conversation {
     pub request: Request,
     /// The code behind the request's tools.
     pub tools: ToolSet,
+    /// The tools that it was given, if the request has others.
+    given: Option<ToolSet>,
     pub context_len: usize,
     /// The system prompt, while a unit has put another in its place.
     own_instructions: Option<String>,
     /// One slot for each call of the last reply, until they become its tool message.
     pub open_calls: Vec<Option<Result<ToolOutput>>>,
-    max_result_bytes: usize,
+    room: Room,
     pub partial_text: String,
     /// How many of the request's messages the provider last counted, and their tokens.
     pub last_count: Option<(usize, u64)>,
@@ -58,7 +67,8 @@ impl Conversation {
     pub fn start(&mut self, setup: &Setup) {
         (self.request, self.tools) = (setup.template.clone(), setup.tools.clone());
         self.context_len = self.request.messages.len();
-        self.max_result_bytes = setup.config.max_result_bytes;
+        self.given = None;
+        self.room.configure(setup, &self.record);
         for message in self.record.iter().filter(|message| message.role() == Role::System) {
             self.request.add_instructions(message.text());
         }
@@ -74,10 +84,63 @@ impl Conversation {
             self.own_instructions = Some(self.request.instructions().to_owned());
             self.request.set_instructions(system);
         }
-        if !tools.is(&self.tools) {
+        if !tools.is(self.given_tools()) {
             self.request.set_tools(&tools);
-            self.tools = tools;
+            (self.tools, self.given, self.request.searchable) = (tools, None, None);
+            self.offer_tools();
         }
+    }
+
+    /// All its tools, found or not, and without the one that reads results.
+    pub fn given_tools(&self) -> &ToolSet {
+        unless_bare(self.given.as_ref()).unwrap_or(&self.tools)
+    }
+
+    /// Its results, if requests lack some and the model has tools.
+    fn readable(&self) -> Option<&Results> {
+        self.room.results().filter(|results| results.has_reader() && !self.given_tools().is_empty())
+    }
+
+    /// Leaves the tools that are not yet found out of the request, and adds the one that reads results.
+    fn offer_tools(&mut self) {
+        let (defers, readable) = (defers(self.given_tools()), self.readable());
+        if !defers && readable.is_none() && unless_bare(self.given.as_ref()).is_none() {
+            return;
+        }
+        // It gets the results only for a reply that calls it.
+        let reader = readable.map(|results| results.reader(&[], &[]));
+        let reader = reader.map(|tool| (tool.clone(), tool.shared_spec().clone()));
+        let given = self.given_tools().clone();
+        let (tools, specs): (Vec<_>, Vec<_>) =
+            offered(&given, &self.record, self.covered()).into_iter().chain(reader).unzip();
+        self.request.set_tools(ToolSpecs::from_iter(specs));
+        if defers && self.request.searchable.is_none() {
+            self.request.searchable = Some(given.filtered(Tool::is_deferred).into());
+        }
+        (self.tools, self.given) = (ToolSet::from_iter(tools), Some(given));
+    }
+
+    /// The tools that this reply's calls can reach.
+    pub fn tools_for(&self, turn: &Turn) -> ToolSet {
+        let Some(given) = unless_bare(self.given.as_ref()) else {
+            return turn.tools(&self.tools, &self.request);
+        };
+        let mut tools = self.tools.clone();
+        // An earlier attempt may have got the reply when these tools were not deferred.
+        if defers(given) && !turn.had_to_search {
+            tools = given.filtered(|tool| tools.get(tool.name()).is_none()).with(tools);
+        }
+        let hidden = turn.hidden.as_deref();
+        if let Some(names) = hidden.map(|it| &it.tools).filter(|names| !names.is_empty()) {
+            let shown = given.filtered(|tool| !names.contains(tool.name()));
+            tools = tools.replacing(search_tool(&shown));
+        }
+        let reads = turn.response.message.tool_calls().any(|call| call.name.starts_with(READER));
+        if let Some(results) = self.readable().filter(|_| reads) {
+            tools =
+                tools.replacing(results.reader(&self.record, hidden.map_or(&[], |it| &it.results)));
+        }
+        turn.tools(&tools, &self.request)
     }
 
     pub fn is_nested(&self) -> bool {
@@ -93,7 +156,23 @@ impl Conversation {
     }
 
     pub fn unsummarised(&self) -> &[Message] {
-        &self.record[self.summary.as_ref().map_or(0, |summary| summary.covers)..]
+        &self.record[self.covered()..]
+    }
+
+    /// How many messages the summary stands for.
+    pub fn covered(&self) -> usize {
+        self.summary.as_ref().map_or(0, |summary| summary.covers)
+    }
+
+    pub fn unsummarised_as_sent(&self) -> Cow<'_, [Message]> {
+        let sent = self.room.results().map(|it| it.shown.over(&self.record, self.covered()));
+        sent.unwrap_or(self.unsummarised().into())
+    }
+
+    /// The messages from this position on, with the run's long results plainly cut.
+    pub fn plain_from(&self, position: usize) -> Cow<'_, [Message]> {
+        let plain = self.room.results().map(|it| it.plain.over(&self.record, position));
+        plain.unwrap_or(self.record[position..].into())
     }
 
     /// Adds a message. A reply's calls stay open until [`Self::settle`], or the next message.
@@ -102,12 +181,44 @@ impl Conversation {
         if message.role() == Role::Assistant && message.is_blank() {
             return;
         }
+        if message.role() == Role::Tool {
+            self.room.expect(&message, &self.record);
+        }
+        self.append(message);
+    }
+
+    fn append(&mut self, message: Message) {
         self.open_calls.resize_with(message.tool_calls().count(), || None);
         self.request.messages.push(message.clone());
         if message.role() == Role::System {
             self.request.merge_system_messages();
         }
+        let has_results = message.role() == Role::Tool;
         self.record.push(message);
+        if has_results
+            && (self.room.results().is_some() || unless_bare(self.given.as_ref()).is_some())
+        {
+            self.admit_results();
+        }
+    }
+
+    /// Makes room for the results that were just added, and offers the tools that they call for.
+    fn admit_results(&mut self) {
+        let (last, had_reader) = (self.record.len() - 1, self.readable().is_some());
+        if self.room.results_mut().is_some_and(|results| results.admit(&self.record, last)) {
+            self.compose_view();
+        } else if let Some(shown) = self.room.results().and_then(|it| it.shown.get(last)) {
+            self.request.messages.pop();
+            self.request.messages.push(shown.clone());
+        }
+        let finds = |result: &ToolResult| {
+            result.name == ToolSpec::SEARCH || self.tools.get(&result.name).is_none()
+        };
+        if had_reader != self.readable().is_some()
+            || (self.given.is_some() && self.record[last].tool_results().any(finds))
+        {
+            self.offer_tools();
+        }
     }
 
     /// Adds words of Amphi's own, which are for the model alone.
@@ -138,17 +249,20 @@ impl Conversation {
         }
     }
 
-    /// Gives every open call its result, keeping those that finished. Returns their message.
+    /// Gives every open call its result, keeping those that finished. Returns their message, with
+    /// long ones cut.
     pub fn settle(&mut self) -> Option<Message> {
         let reply = self.record.last().filter(|_| !self.open_calls.is_empty())?;
         let mut results = Vec::with_capacity(self.open_calls.len());
         for (call, outcome) in reply.tool_calls().zip(self.open_calls.drain(..)) {
             let outcome = outcome.unwrap_or_else(|| Err(interrupted()));
-            results.push(Part::ToolResult(ToolResult::new(call, outcome, self.max_result_bytes)));
+            results.push(Part::ToolResult(ToolResult::new(call, outcome, self.room.most_kept())));
         }
         let message = Message::new(Role::Tool, results);
-        self.push(message.clone());
-        Some(message)
+        self.room.expect(&message, &self.record);
+        let plain = self.room.results_mut().map(|it| it.note_own(self.record.len(), &message));
+        self.append(message.clone());
+        Some(plain.unwrap_or(message))
     }
 
     /// Where the messages begin that came after the model last spoke. No provider has taken those.
@@ -161,6 +275,7 @@ impl Conversation {
 
     /// Puts other messages in the place of as many, and gives those that were there.
     pub fn replace(&mut self, from: usize, messages: Vec<Message>) -> Vec<Message> {
+        self.room.results_mut().into_iter().for_each(|it| it.plain.forget(from, messages.len()));
         let replaced = self.record.splice(from..from + messages.len(), messages).collect();
         self.rebuild_view();
         replaced
@@ -169,6 +284,7 @@ impl Conversation {
     /// Forgets the messages from `len` on. It is for a run that is ending.
     pub fn truncate(&mut self, len: usize) {
         self.record.truncate(len);
+        self.room.results_mut().into_iter().for_each(|it| it.plain.forget(len, usize::MAX));
         self.summary.take_if(|summary| summary.covers > len);
     }
 
@@ -194,6 +310,12 @@ impl Conversation {
     }
 
     fn rebuild_view(&mut self) {
+        self.room.results_mut().into_iter().for_each(|it| it.admit_all(&self.record));
+        self.compose_view();
+        self.offer_tools();
+    }
+
+    fn compose_view(&mut self) {
         let view = &mut self.request.messages;
         view.truncate(self.context_len);
         let (mut covers, mut made_at) = (0, 0);
@@ -206,6 +328,7 @@ impl Conversation {
         }
         let is_replay = |part: &Part| matches!(part, Part::Replay(_));
         for (index, message) in self.record.iter().enumerate().skip(covers) {
+            let message = self.room.results().and_then(|it| it.shown.get(index)).unwrap_or(message);
             // Signed reasoning can be bound to everything before it, which is now different.
             if index < made_at && message.parts().iter().any(is_replay) {
                 view.push(

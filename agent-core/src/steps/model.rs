@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::early::{Drafts, Early};
 use super::extension::{Before, hook};
-use super::screen::Screen;
+use super::hidden::Hidden;
+use super::screen::{Screen, screen_citations};
 use super::settings::StepSettings;
 use super::spending::reserve;
 use super::tool_set::ToolSet;
@@ -41,6 +42,11 @@ pub(crate) struct Turn {
     pub response: Response,
     /// The names of the tools on offer, if a hook changed them.
     offered: Option<Vec<String>>,
+    /// Whether some tools were deferred.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_to_search: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Box<Hidden>>,
     /// Whether the loop looks for slips in it. It does not in a hook's reply, nor in one that the
     /// first version stored, whose run went on from it as it was.
     #[serde(default)]
@@ -105,7 +111,9 @@ impl ModelStep<'_> {
             let names = edited.tools().names().into_iter().map(Into::into);
             names.filter(|_| edited.tool_choice != ToolChoice::None).collect()
         });
-        Turn { response, offered, is_checked: false, step: StepPath::default() }
+        let (had_to_search, step) =
+            (self.request.searchable_tools().is_some(), StepPath::default());
+        Turn { response, offered, had_to_search, hidden: None, is_checked: false, step }
     }
 }
 
@@ -235,7 +243,7 @@ impl Step for ModelStep<'_> {
     }
 
     async fn after_hooks(&mut self, at: &Scope, result: &mut Result<Turn>) {
-        let Ok(Turn { response, .. }) = result else { return };
+        let Ok(Turn { response, hidden, .. }) = result else { return };
         let (usage, screened) =
             (response.usage, self.is_screened(at).then(|| response.message.clone()));
         for extension in &self.settings.extensions {
@@ -248,12 +256,18 @@ impl Step for ModelStep<'_> {
                 false,
             );
         }
-        if screened.is_some_and(|screened| screened.text() != response.message.text()) {
-            *response = screen_supplied(at, self.request, response.clone()).await;
+        if let Some(screened) = unless_bare(screened) {
+            if screened.text() != response.message.text() {
+                *response = screen_supplied(at, self.request, response.clone()).await;
+            }
+            response.message = Box::pin(screen_citations(at, &screened, &response.message)).await;
         }
         // A hook can replace the reply, but not what it cost.
         response.usage = usage;
         response.identify_calls();
+        if let Some(edited) = unless_bare(self.edited.as_deref()) {
+            *hidden = Hidden::of(self.request, edited, &response.message);
+        }
     }
 
     fn report(&mut self, at: &Scope, result: &Result<Turn>) {
