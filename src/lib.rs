@@ -31,14 +31,10 @@
 pub use amphi_core::*;
 #[cfg(feature = "providers")]
 pub use amphi_providers::*;
-// The glob has these too. They are named so that the documentation shows the features that they need.
+// The glob has it too. It is named so that the documentation shows the feature that it needs.
 #[cfg(feature = "prices")]
 #[doc(inline)]
 pub use amphi_providers::PriceTable;
-#[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
-#[cfg(not(target_family = "wasm"))]
-#[doc(inline)]
-pub use amphi_providers::cloud;
 
 #[cfg(feature = "bounds")]
 #[doc(inline)]
@@ -58,6 +54,9 @@ pub use amphi_recipes as recipes;
 #[cfg(feature = "restate")]
 #[doc(inline)]
 pub use amphi_restate as restate;
+#[cfg(feature = "search")]
+#[doc(inline)]
+pub use amphi_search as search;
 #[cfg(feature = "serve")]
 #[doc(inline)]
 pub use amphi_serve as serve;
@@ -124,6 +123,10 @@ mod manual {
         evaluation: "../docs/evaluation.md",
         #[cfg(feature = "recipes")]
         recipes: "../docs/recipes.md",
+        #[cfg(all(feature = "postgres", feature = "providers", feature = "search", feature = "sqlite"))]
+        search: "../docs/search.md",
+        #[cfg(all(feature = "providers", feature = "search", feature = "sqlite"))]
+        memory: "../docs/memory.md",
         #[cfg(feature = "toolbox")]
         toolbox: "../docs/toolbox.md",
         #[cfg(feature = "mcp")]
