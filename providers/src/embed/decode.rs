@@ -37,6 +37,13 @@ struct ByType {
     float: Vec<Vector>,
 }
 
+/// llama.cpp answers with a list of these if the base URL lacks `/v1`, which for a chat it may.
+#[derive(Deserialize)]
+struct Row {
+    index: Option<usize>,
+    embedding: [Vec<f32>; 1],
+}
+
 /// Numbers, base64 of little-endian floats, or an object around either.
 #[derive(Default)]
 struct Vector {
@@ -52,10 +59,14 @@ pub(super) fn decode(
 ) -> Result<Embeddings> {
     let text = str::from_utf8(body).map_err(unreadable)?.trim_start_matches('\u{feff}');
     let no_vectors = || unreadable(format_args!("it has no vectors: {}", excerpt(body)));
-    if !text.trim_start().starts_with('{') {
-        return Err(no_vectors());
-    }
-    let reply: Reply = parse(text)?;
+    let reply: Reply = if text.trim_start().starts_with('{') {
+        parse(text)?
+    } else {
+        let rows: Vec<Row> = parse(text).map_err(|_| no_vectors())?;
+        let vector =
+            |Row { index, embedding: [values] }| Vector { values, index, ..Vector::default() };
+        Reply { data: Some(rows.into_iter().map(vector).collect()), ..Reply::default() }
+    };
     let mut vectors = match (reply.data, reply.embeddings.map(|raw| raw.get()), reply.embedding) {
         (Some(list), ..) if !list.is_empty() => list,
         _ if reply.error.is_some() => return Err(stream_error(text)),

@@ -238,8 +238,11 @@ async fn batches_keep_to_the_limits_and_lose_no_text() {
 async fn vectors_keep_their_order_whichever_comes_first() {
     let reversed =
         json!({"data": [{"index": 1, "embedding": [2]}, {"index": 0, "embedding": [1]}]});
-    let server = Server::new([ok(reversed)]).await;
-    assert_eq!(vectors(at(&server, OPENAI), &["a", "b"]).await.unwrap(), [[1.0], [2.0]]);
+    let bare = json!([{"index": 1, "embedding": [[2]]}, {"index": 0, "embedding": [[1]]}]);
+    for reply in [reversed, bare] {
+        let server = Server::new([ok(reply)]).await;
+        assert_eq!(vectors(at(&server, OPENAI), &["a", "b"]).await.unwrap(), [[1.0], [2.0]]);
+    }
 
     // The first batch is answered last, since it has to be sent again.
     let server =
@@ -331,7 +334,7 @@ async fn a_reply_that_is_wrong_is_an_error_of_its_kind() {
         (listing([1, 2]).then(End::Stall), Transport, "sent nothing", 4),
         (listing([1, 2]).then(End::Drip("\n".into())), Transport, "sent nothing", 4),
     ] {
-        let server = crate::Server::new([answer]).await;
+        let server = Server::new([answer]).await;
         let mut model = at(&server, OPENAI);
         if why == "sent nothing" {
             model = model.idle_timeout(Duration::from_millis(100));
@@ -340,7 +343,7 @@ async fn a_reply_that_is_wrong_is_an_error_of_its_kind() {
         assert!(error.kind() == kind && error.message().contains(why), "{error:?}");
         assert!(why == "sent nothing" || server.received().len() == requests, "{error}");
     }
-    let server = crate::Server::new([listing([1])]).await;
+    let server = Server::new([listing([1])]).await;
     let error = vectors(at(&server, "llamacpp:m").dimensions(64), &["a"]).await.unwrap_err();
     assert!(error.message().contains("does not take `dimensions`"), "{error}");
 }
