@@ -334,7 +334,7 @@ async fn a_reply_that_is_wrong_is_an_error_of_its_kind() {
         (listing([1, 2]).then(End::Stall), Transport, "sent nothing", 4),
         (listing([1, 2]).then(End::Drip("\n".into())), Transport, "sent nothing", 4),
     ] {
-        let server = Server::new([answer]).await;
+        let server = crate::Server::new([answer]).await;
         let mut model = at(&server, OPENAI);
         if why == "sent nothing" {
             model = model.idle_timeout(Duration::from_millis(100));
@@ -343,7 +343,7 @@ async fn a_reply_that_is_wrong_is_an_error_of_its_kind() {
         assert!(error.kind() == kind && error.message().contains(why), "{error:?}");
         assert!(why == "sent nothing" || server.received().len() == requests, "{error}");
     }
-    let server = Server::new([listing([1])]).await;
+    let server = crate::Server::new([listing([1])]).await;
     let error = vectors(at(&server, "llamacpp:m").dimensions(64), &["a"]).await.unwrap_err();
     assert!(error.message().contains("does not take `dimensions`"), "{error}");
 }
