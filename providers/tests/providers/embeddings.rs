@@ -238,8 +238,11 @@ async fn batches_keep_to_the_limits_and_lose_no_text() {
 async fn vectors_keep_their_order_whichever_comes_first() {
     let reversed =
         json!({"data": [{"index": 1, "embedding": [2]}, {"index": 0, "embedding": [1]}]});
-    let server = Server::new([ok(reversed)]).await;
-    assert_eq!(vectors(at(&server, OPENAI), &["a", "b"]).await.unwrap(), [[1.0], [2.0]]);
+    let bare = json!([{"index": 1, "embedding": [[2]]}, {"index": 0, "embedding": [[1]]}]);
+    for reply in [reversed, bare] {
+        let server = Server::new([ok(reply)]).await;
+        assert_eq!(vectors(at(&server, OPENAI), &["a", "b"]).await.unwrap(), [[1.0], [2.0]]);
+    }
 
     // The first batch is answered last, since it has to be sent again.
     let server =
