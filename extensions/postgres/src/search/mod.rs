@@ -25,6 +25,7 @@ use tables::Tables;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
+#[cfg(feature = "search")] // As on its module. Only here does it reach the documentation of `amphi`.
 pub struct SearchStore(Tables);
 
 impl SearchStore {
