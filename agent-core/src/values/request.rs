@@ -131,7 +131,8 @@ impl Request {
         &self.tools
     }
 
-    /// Replaces the tools, and their guidance with them.
+    /// Replaces the tools that are sent, and their guidance with them. To hide a deferred tool from
+    /// a search as well, use [`retain_tools`](Self::retain_tools).
     pub fn set_tools(&mut self, tools: impl Into<ToolSpecs>) {
         self.tools = tools.into();
         self.compose_system();
