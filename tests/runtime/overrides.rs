@@ -50,6 +50,24 @@ async fn an_id_that_another_tenant_has_is_neither_queued_nor_resumed() {
     assert_eq!(run("acme").await.unwrap().output, "Acme's");
 }
 
+#[tokio::test]
+async fn a_session_that_another_tenant_has_is_neither_read_nor_changed() {
+    let (model, store) = (ScriptedModel::new(["One.", "Two.", "Three."]), MemoryStore::new());
+    let plain = Agent::new(&model).sessions(store.clone());
+    let durable = plain.clone().journal(MemoryJournal::new());
+    durable.run("A secret.").tenant("acme").session("s").await.unwrap();
+    // The application's own run has no tenant, and leaves the owner as it is.
+    plain.run("A note.").session("s").await.unwrap();
+    let before = store.get("s");
+    for agent in [&plain, &durable] {
+        let error = agent.run("Tell me.").tenant("globex").session("s").await.unwrap_err();
+        assert!(!format!("{error:?}").contains("secret"));
+        assert_has(error, "another tenant's");
+    }
+    assert_eq!((store.get("s"), model.requests().len()), (before, 2));
+    assert_eq!(plain.run("Again.").tenant("acme").session("s").await.unwrap().messages.len(), 6);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_session_store_and_a_history_loader_see_the_run() {
     let stores = [MemoryStore::new(), MemoryStore::new()];

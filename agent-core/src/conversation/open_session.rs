@@ -78,7 +78,15 @@ impl OpenSession {
             ),
         })?;
         let loading = |error: Error| error.with_context(format_args!("loading session `{id}`"));
-        let (_locks, stored) = (locks.map_err(loading)?, store.load(id).await.map_err(loading)?);
+        let (_locks, mut stored) =
+            (locks.map_err(loading)?, store.load(id).await.map_err(loading)?);
+        if let Some(tenant) = at.run.tenant()
+            && stored.tenant.get_or_insert_with(|| tenant.into()) != tenant
+        {
+            let why =
+                format!("session `{id}` is another tenant's: put the tenant in a session's id");
+            return Err(Error::new(ErrorKind::Config, why));
+        }
         Ok(Self { store, id: id.to_owned(), stored, _locks })
     }
 

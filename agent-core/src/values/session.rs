@@ -19,6 +19,9 @@ pub struct Session {
     pub summary: Option<Summary>,
     /// The application's own data. See [`RunContext::session_data`](crate::RunContext::session_data).
     pub data: Value,
+    /// The first [tenant](crate::Run::tenant) whose run saved it. Another tenant's run is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
 }
 
 /// Text that replaces the start of a history in requests. The history itself stays whole.

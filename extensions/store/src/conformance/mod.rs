@@ -157,6 +157,7 @@ async fn a_stale_session_is_not_saved((first, second): (impl Store, impl Store))
     assert_eq!(session, Session::default());
     (session.messages, session.data) =
         (vec!["one".into(), Message::assistant("two")], json!({"a": 1}));
+    session.tenant = Some("acme".into());
     assert!(first.save("s", session.clone(), 0).await.unwrap());
     assert!(!second.save("s", Session::default(), 0).await.unwrap());
     session.version = 1;
