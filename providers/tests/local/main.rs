@@ -210,7 +210,7 @@ async fn a_model_that_cannot_run_says_why() {
                 return Some(bytes);
             }
             let mut value = serde_json::from_slice(&bytes).unwrap_or_default();
-            crate::json::merge(&mut value, &patch);
+            json_patch::merge(&mut value, &patch);
             (!patch.is_null()).then(|| value.to_string().into())
         });
         let embedding = async { from(&folder).build()?.embed(&["cat"], Query).await };
