@@ -148,12 +148,16 @@ for (const width of [1280, 390]) {
         );
         // An attempt's first request has none before it, and the model's last words stand for one.
         const isFirst = !index || (name === "resumed" && index === calls.length - 1);
+        const lastWords = expected.findLastIndex(([title]) => title === "assistant message");
         const before = isFirst
-          ? expected.findLastIndex(([title]) => title === "assistant message") + 1
-          : itemsOf(facts.requests[index - 1]!).length;
+          ? expected.slice(0, lastWords + 1)
+          : itemsOf(facts.requests[index - 1]!);
+        // Messages are added at the end, but a tool that reads a long result comes before them.
+        const isNew = (item: string[]): boolean =>
+          JSON.stringify(item) !== JSON.stringify(before[0]) || !before.shift();
         assert.deepEqual(
           items.map((item) => item.isNew),
-          expected.map((_, position) => position >= before),
+          expected.map(isNew),
         );
       }
       assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
