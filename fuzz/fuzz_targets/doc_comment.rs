@@ -15,9 +15,12 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let pieces = text.split('\0').map(|piece| syn::parse_quote!(#[doc = #piece]));
     let attributes: Vec<syn::Attribute> = pieces.collect();
     let computed = &mut docs::Computed::default();
-    let parsed = docs::Docs::parse(docs::lines(&attributes, computed), &["a".into(), "note".into()]);
+    let parsed =
+        docs::Docs::parse(docs::lines(&attributes, computed), &["a".into(), "note".into()]);
     let items = parsed.args.iter().chain(&parsed.guidelines).map(|item| &item.text);
-    for text in items.chain([&parsed.description, &parsed.snippet, &docs::prose(&attributes, computed)]) {
+    for text in
+        items.chain([&parsed.description, &parsed.snippet, &docs::prose(&attributes, computed)])
+    {
         assert!(!text.contains('\n') && text.trim() == text, "{text:?}");
     }
     parsed.render(&[("a".into(), parsed.description.clone())]);
