@@ -33,22 +33,31 @@ pub fn replace(tokens: TokenStream, from: &str, to: &dyn ToTokens) -> TokenStrea
 /// remembers the user's. This halves the time of `cargo check` on a file of tools. In return, lints
 /// see the code, and local names lose their hygiene, so those that are generated begin with `__`.
 pub fn unmarked(tokens: TokenStream, home: Span) -> TokenStream {
-    let place = |span: Span| (span.unwrap().line(), span.unwrap().column());
-    let attribute = place(Span::call_site());
-    let unmark = |token: TokenTree| {
-        let is_at_attribute = place(token.span()) == attribute;
-        let span = if is_at_attribute { home } else { token.span().resolved_at(home) };
-        let mut token = match token {
-            TokenTree::Ident(ref ident) if ident == "$crate" => return token,
-            TokenTree::Group(group) => {
-                Group::new(group.delimiter(), unmarked(group.stream(), home)).into()
+    // The compiler's own types, since a dev build does not optimise their wrappers away.
+    use proc_macro::{Group, Span, TokenStream, TokenTree};
+    fn unmark(tokens: TokenStream, home: Span, attribute: (usize, usize)) -> TokenStream {
+        let mut all = Vec::new();
+        for mut token in tokens {
+            let span = token.span();
+            match &token {
+                TokenTree::Ident(ident) if ident.to_string() == "$crate" => {
+                    all.push(token);
+                    continue;
+                }
+                TokenTree::Group(group) => {
+                    token = Group::new(group.delimiter(), unmark(group.stream(), home, attribute))
+                        .into();
+                }
+                _ => {}
             }
-            other => other,
-        };
-        token.set_span(span);
-        token
-    };
-    tokens.into_iter().map(unmark).collect()
+            let is_at_attribute = (span.line(), span.column()) == attribute;
+            token.set_span(if is_at_attribute { home } else { span.resolved_at(home) });
+            all.push(token);
+        }
+        all.into_iter().collect()
+    }
+    let attribute = Span::call_site();
+    unmark(tokens.into(), home.unwrap(), (attribute.line(), attribute.column())).into()
 }
 
 /// The first identifier in `tokens`, at any depth, that `wanted` picks.

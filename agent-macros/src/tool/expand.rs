@@ -17,7 +17,7 @@ impl Tool {
                 fn tool() -> #amphi::Tool { #tool }
             }
         };
-        self.items(function, amphi)
+        unmarked(self.items(function, amphi), self.ident.span())
     }
 
     /// The struct of the arguments and its impls, with `more` among them.
@@ -62,14 +62,12 @@ impl Tool {
             impl #amphi::Call<#output> for #args where for<'__deferred> #amphi::glue::Deferred<'__deferred, Self>: #serde::Serialize {}
             #more
         };
-        let mut impls = types::scope(impls, amphi);
-        if !self.is_method {
-            impls = unmarked(impls, self.ident.span());
-        }
+        let impls = types::scope(impls, amphi);
         quote! {
             #(#conditions)*
             #[doc = #about]
             #[allow(non_camel_case_types, non_snake_case, dead_code, missing_debug_implementations, clippy::all, clippy::pedantic)]
+            #[allow(clippy::empty_structs_with_brackets)]
             #vis struct #args { #(#fields,)* #(pub #broken: (),)* }
             #(#conditions)*
             #impls
