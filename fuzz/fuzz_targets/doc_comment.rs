@@ -2,6 +2,8 @@
 
 #![no_main]
 
+extern crate proc_macro;
+
 // A macro crate exports only macros, so its source is included.
 #[allow(dead_code, unused_imports)]
 #[path = "../../agent-macros/src/docs/mod.rs"]

@@ -67,7 +67,7 @@ impl Tool {
             #(#conditions)*
             #[doc = #about]
             #[allow(non_camel_case_types, non_snake_case, dead_code, missing_debug_implementations, clippy::all, clippy::pedantic)]
-            #[allow(clippy::empty_structs_with_brackets)]
+            #[allow(clippy::arbitrary_source_item_ordering, clippy::empty_structs_with_brackets)]
             #vis struct #args { #(#fields,)* #(pub #broken: (),)* }
             #(#conditions)*
             #impls
