@@ -2,6 +2,7 @@
 
 mod chunking;
 mod citations;
+mod combined;
 mod common;
 mod folders;
 mod index;
