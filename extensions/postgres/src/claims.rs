@@ -29,14 +29,16 @@ WHERE runs.claim IS NULL OR runs.lease_ms <= {cutoff}";
 /// not take over from itself, since it is alive.
 ///
 /// A value in a subquery is hidden from the planner. It then walks the index in order, where it
-/// might sort a whole backlog, and does not plan again for each call.
+/// might sort a whole backlog, and does not plan again for each call. So is a condition in a
+/// `CASE`: until it has analysed the table, the planner would expect a single run to meet it, and
+/// sort every sleeping run to find that one.
 const CLAIM_DUE: &str = "
 WITH due AS (
     SELECT found.* FROM unnest((SELECT $1::text[])) AS wanted, LATERAL (
         SELECT key, coalesce(lease_ms, due_ms) AS since FROM {schema}.runs
-        WHERE left(agent, 200) = left(wanted, 200) AND agent = wanted AND id <> ALL($2)
-            AND coalesce(lease_ms, due_ms) <= {now}
-            AND (claim IS NULL OR lease_ms <= {cutoff} AND claim <> ALL($5))
+        WHERE left(agent, 200) = left(wanted, 200) AND coalesce(lease_ms, due_ms) <= {now}
+            AND CASE WHEN agent = wanted AND id <> ALL($2)
+                THEN claim IS NULL OR lease_ms <= {cutoff} AND claim <> ALL($5) END
         ORDER BY coalesce(lease_ms, due_ms) LIMIT (SELECT $3::bigint) FOR NO KEY UPDATE SKIP LOCKED
     ) AS found ORDER BY since, key LIMIT (SELECT $3::bigint)
 ), taken AS (
@@ -46,8 +48,9 @@ WITH due AS (
 ), next AS (
     SELECT min(at) - {now} AS next_ms FROM unnest((SELECT $1::text[])) AS wanted, LATERAL (
         SELECT coalesce(lease_ms, due_ms) AS at FROM {schema}.runs
-        WHERE left(agent, 200) = left(wanted, 200) AND agent = wanted AND id <> ALL($2)
-            AND coalesce(lease_ms, due_ms) IS NOT NULL AND claim IS NULL AND key NOT IN (SELECT key FROM due)
+        WHERE left(agent, 200) = left(wanted, 200) AND coalesce(lease_ms, due_ms) IS NOT NULL
+            AND CASE WHEN agent = wanted AND id <> ALL($2)
+                THEN claim IS NULL AND key NOT IN (SELECT key FROM due) END
         ORDER BY coalesce(lease_ms, due_ms) LIMIT 1
     ) AS first
 )";

@@ -6,6 +6,7 @@ mod common;
 mod connecting;
 mod contract;
 mod faults;
+mod plans;
 mod relay;
 mod schema;
 #[cfg(feature = "search")]
