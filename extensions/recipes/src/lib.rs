@@ -26,6 +26,7 @@ mod schema;
 mod storage;
 mod text;
 mod upkeep;
+mod wording;
 
 pub use book::Recipes;
 pub use upkeep::RecipeInfo;

@@ -11,6 +11,7 @@ use crate::number::is_same;
 use crate::only;
 use crate::place::Place;
 use crate::schema::{Leaf, Schema};
+use crate::wording::Wording;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Recipe {
@@ -23,6 +24,9 @@ struct Part {
     /// The names of the fields that lead to it.
     path: Vec<String>,
     from: Finder,
+    /// Of the text that it stands in, if it is the first part there. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wording: Option<Wording>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,11 +48,19 @@ impl Recipe {
         let spans_in = |source: &Source| -> Vec<_> {
             evidence.iter().filter(|it| it.source == *source).map(|it| it.span.clone()).collect()
         };
+        let mut worded = Vec::new();
         let part = |leaf: &Leaf<'_>| {
             let pointer = leaf.pointer();
             let Evidence { source, span, .. } =
                 only(evidence.iter().filter(|it| it.part == pointer))?;
-            let place = |text| Place::learn(text, span, &spans_in(source), leaf);
+            let (values, mut wording) = (spans_in(source), None);
+            let mut place = |text| {
+                if !worded.contains(&source) {
+                    worded.push(source);
+                    wording = Some(Wording::learn(text, &values));
+                }
+                Place::learn(text, span, &values, leaf)
+            };
             let from = match source {
                 Source::Error => Finder::Error(place(&failure.message)?),
                 Source::Call(step) => {
@@ -61,7 +73,7 @@ impl Recipe {
                 }
                 _ => return None,
             };
-            Some(Part { path: leaf.path.clone(), from })
+            Some(Part { path: leaf.path.clone(), from, wording })
         };
         let parts = failure.schema().leaves(value)?.iter().map(part).collect::<Option<_>>()?;
         let recipe = Self { failure: Shape::learn(failure, &spans_in(&Source::Error))?, parts };
@@ -82,15 +94,19 @@ impl Recipe {
             return None;
         }
         let mut value = json!({});
-        for Part { path, from } in &self.parts {
+        for Part { path, from, wording } in &self.parts {
             let schema =
                 path.iter().map(String::as_str).try_fold(failure.schema(), Schema::field)?;
             let slot = path.iter().try_fold(&mut value, |outer, name| {
                 Some(outer.as_object_mut()?.entry(name).or_insert(json!({})))
             });
+            let read = |place: &Place, text| {
+                let is_familiar = wording.as_ref().is_none_or(|wording| wording.matches(text));
+                is_familiar.then(|| place.read(text, schema))?
+            };
             *slot? = match from {
-                Finder::Error(place) => place.read(&failure.message, schema),
-                Finder::Call(call, place) => place.read(results.text(call, failure)?, schema),
+                Finder::Error(place) => read(place, &failure.message),
+                Finder::Call(call, place) => read(place, results.text(call, failure)?),
                 Finder::Argument(binding) => binding.value(&failure.arguments),
             }?;
         }
@@ -116,7 +132,9 @@ impl Recipe {
                 }
                 _ => return None,
             };
-            Some(Part { path: ours.path.clone(), from })
+            let wordings = [&ours.wording, &theirs.wording].into_iter().flatten().cloned();
+            let wording = wordings.reduce(|ours, theirs| ours.merge(&theirs));
+            Some(Part { path: ours.path.clone(), from, wording })
         };
         let pairs =
             (self.parts.len() == other.parts.len()).then(|| self.parts.iter().zip(&other.parts))?;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::collection::Collection;
 
 const PREFIX: &str = "recipes/";
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 
 /// How often a change may lose to another process's.
 const MOST_TRIES: usize = 100;
@@ -35,7 +35,7 @@ pub fn decode(document: &Document) -> Result<Collection> {
     let Document { key, body, .. } = document;
     let decoded = match is_newer(document) {
         true => Err(format!(
-            "this is format version {}, and this release of Amphi reads version {FORMAT}",
+            "this is format version {}, and this release of Amphi reads up to version {FORMAT}",
             body["format"]
         )),
         false => Collection::deserialize(body).map_err(|why| why.to_string()),

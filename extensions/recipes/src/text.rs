@@ -105,6 +105,10 @@ impl Text {
         &self.source[self.tokens[tokens.start].span.start..self.tokens[tokens.end - 1].span.end]
     }
 
+    pub fn spelling(&self, token: &Token) -> &str {
+        &self.source[token.span.clone()]
+    }
+
     /// The tokens that are exactly these bytes.
     pub fn tokens_at(&self, bytes: &Range<usize>) -> Option<Range<usize>> {
         let find = |is_it: &dyn Fn(&Range<usize>) -> bool| {

@@ -47,6 +47,32 @@ async fn another_failure_or_another_text_goes_to_the_agent() {
     }
 }
 
+/// A page on which the total is far from both ends.
+fn long_page(top: &str, product: &str, cents: u32, bottom: &str) -> Shop {
+    let terms = "We ship on weekdays, and take returns for thirty days from the day of delivery.";
+    shop("total", format!("{top}\n{product}\n{terms}\nTotal: {cents} cents\n{terms}\n{bottom}"))
+}
+
+#[tokio::test]
+async fn a_change_of_meaning_far_from_the_value_goes_to_the_agent() {
+    let (book, top, bottom) = (Recipes::in_memory(), "Order ORDER, in €", "Tax is included.");
+    for ((order, cents), product) in ORDERS.into_iter().zip(["Lamp", "Oak desk", "Chair"]) {
+        long_page(top, product, cents, bottom).teach(&book, order, cents).await;
+    }
+    assert_eq!(long_page(top, "Tall green vase", 80, bottom).answer(&book).await, 80);
+    for (top, bottom) in [
+        ("Order ORDER, in ¥", bottom),
+        ("Sample order ORDER, in €", bottom),
+        ("Cancelled\nOrder ORDER, in €", bottom),
+        (top, "Tax is not included."),
+        (top, "Tax is included. Per month."),
+        (top, ""),
+    ] {
+        let answer = long_page(top, "Lamp", 80, bottom).answer(&book).await;
+        assert_eq!(answer, Value::Null, "{top} {bottom}");
+    }
+}
+
 #[tokio::test]
 async fn a_misfit_starts_a_candidate_and_leaves_a_trusted_recipe_as_it_is() {
     let book = trained().await;
@@ -168,7 +194,7 @@ async fn recipes_that_disagree_decline_and_the_one_that_was_wrong_is_dropped() {
     let book = Recipes::in_memory();
     for label in ["Sum", "Due"] {
         for ((order, cents), word) in ORDERS.into_iter().zip(["red", "green", "blue"]) {
-            let page = format!("{word}; {label}: {cents} cents; {word}");
+            let page = format!("{word}, {word}; {label}: {cents} cents; {word}, {word}");
             shop("total", page).teach(&book, order, cents).await;
         }
     }

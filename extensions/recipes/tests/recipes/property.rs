@@ -124,6 +124,7 @@ impl<'a> Page<'a> {
                 let to = place / 7 % lines.len();
                 lines.swap(at, to);
             }
+            12 => lines.push((pick(&["No bell", "Express, rear door", "Gift wrap"]), None)),
             _ => {}
         }
     }
@@ -133,13 +134,16 @@ impl<'a> Page<'a> {
 async fn a_recipe_gives_the_true_value_or_declines() {
     const CASES: usize = 500;
     let cents = prop_oneof![1..1000_i64, 1..10_000_000_i64];
-    let changes = prop::collection::vec((0..12_u8, 0..10_000_usize, cents.clone()), 1..4);
+    let changes = prop::collection::vec((0..13_u8, 0..10_000_usize, cents.clone()), 1..4);
     let (cases, mut runner) = ((cents, 0..CUSTOMERS.len(), changes), TestRunner::deterministic());
     let (mut answered, mut without_value) = (0, 0);
     for layout in &LAYOUTS {
         let book = Recipes::in_memory();
         for (customer, (order, cents)) in ORDERS.into_iter().enumerate() {
-            Page::new(layout, cents.into(), customer).shop().teach(&book, order, cents).await;
+            let mut page = Page::new(layout, cents.into(), customer);
+            // Pages of different lengths, or a recipe would decline every page with one more line.
+            page.1.extend((0..customer).map(|_| ("Gift wrap, express, insured".into(), None)));
+            page.shop().teach(&book, order, cents).await;
         }
         for _ in 0..CASES {
             let (cents, customer, changes) = cases.new_tree(&mut runner).unwrap().current();

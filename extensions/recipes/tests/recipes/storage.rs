@@ -27,9 +27,11 @@ async fn nothing_of_a_user_is_stored() {
     }
 }
 
-async fn holding(change: impl Fn(&mut Value)) -> (MemoryJournal, Recipes) {
-    let mut fixture: Value =
-        serde_json::from_str(include_str!("../fixtures/recipes-v1.json")).unwrap();
+const FORMATS: [&str; 2] =
+    [include_str!("../fixtures/recipes-v1.json"), include_str!("../fixtures/recipes-v2.json")];
+
+async fn holding(fixture: &str, change: impl Fn(&mut Value)) -> (MemoryJournal, Recipes) {
+    let mut fixture: Value = serde_json::from_str(fixture).unwrap();
     change(&mut fixture["body"]);
     let (store, body) = (MemoryJournal::new(), fixture["body"].take());
     store.swap_document(fixture["key"].as_str().unwrap(), None, Some(body)).await.unwrap();
@@ -41,20 +43,22 @@ fn bos_parcel() -> Shop {
 }
 
 #[tokio::test]
-async fn a_recipe_of_format_1_still_answers() {
-    assert_eq!(
-        bos_parcel().answer(&holding(|_| ()).await.1).await,
-        json!({"customer": "Bo Berg", "delivery": "delivered", "paid": false, "weight_grams": 5, "note": "heavy"})
-    );
+async fn a_recipe_of_each_format_answers() {
+    for fixture in FORMATS {
+        assert_eq!(
+            bos_parcel().answer(&holding(fixture, |_| ()).await.1).await,
+            json!({"customer": "Bo Berg", "delivery": "delivered", "paid": false, "weight_grams": 5, "note": "heavy"})
+        );
+    }
 }
 
 #[tokio::test]
 async fn a_newer_format_is_refused_and_left_alone() {
-    let (store, book) = holding(|body| body["format"] = 2.into()).await;
+    let (store, book) = holding(FORMATS[1], |body| body["format"] = 3.into()).await;
     let before = store.documents("").await.unwrap();
     let (output, errors) = with_errors(bos_parcel().unaided(&book).run("Z-99")).await;
     assert_eq!(output, Value::Null);
-    assert!(errors[0].to_string().contains("format version 2"), "{errors:?}");
+    assert!(errors[0].to_string().contains("format version 3"), "{errors:?}");
     teach_parcel(&book, PARCELS[0]).await;
     assert!(book.list().await.is_err());
     assert_eq!(book.forget_all().await.unwrap(), 0);
@@ -63,7 +67,7 @@ async fn a_newer_format_is_refused_and_left_alone() {
 
 #[tokio::test]
 async fn a_damaged_document_can_be_forgotten() {
-    let (_, book) = holding(|body| body["entries"][0]["recipe"] = 7.into()).await;
+    let (_, book) = holding(FORMATS[1], |body| body["entries"][0]["recipe"] = 7.into()).await;
     assert_eq!(bos_parcel().answer(&book).await, Value::Null);
     assert!(book.list().await.is_err());
     book.forget_all().await.unwrap();
