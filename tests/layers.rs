@@ -34,7 +34,7 @@ const CORE: Order = Order {
 
 const PROVIDERS: Order = Order {
     layers: &[
-        "error",
+        "error sync",
         "json",
         "prices profile property_names",
         "decode",

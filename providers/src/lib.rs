@@ -45,6 +45,7 @@ mod property_names;
 #[cfg(feature = "openai")]
 mod responses;
 mod setup;
+mod sync;
 mod transport;
 
 pub use encode::StructuredOutput;

@@ -1,45 +1,37 @@
-//! A request body made of shared chunks, so that a turn encodes only what is new.
+//! A request body made of shared chunks, so that a turn encodes only what is new. It is written
+//! from those chunks, without a copy.
 
-// `fetch` takes a body whole.
-#![cfg_attr(target_family = "wasm", allow(dead_code))]
+use std::collections::VecDeque;
+use std::io::IoSlice;
 
-use std::sync::Arc;
-
-use bytes::Bytes;
-
-use super::blocks::Blocks;
+use bytes::{Buf, Bytes};
 
 #[derive(Clone)]
 pub(crate) struct Body {
-    chunks: Vec<Bytes>,
-    blocks: Arc<Blocks>,
-    sent: usize,
+    /// None of them is empty.
+    chunks: VecDeque<Bytes>,
     remaining: usize,
     /// Whether a list is open and has no item yet.
     at_list_start: bool,
 }
 
 impl Body {
-    pub(super) fn new(capacity: usize, blocks: Arc<Blocks>) -> Self {
-        Self {
-            chunks: Vec::with_capacity(capacity),
-            blocks,
-            sent: 0,
-            remaining: 0,
-            at_list_start: false,
-        }
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { chunks: VecDeque::with_capacity(capacity), remaining: 0, at_list_start: false }
     }
 
     /// One that shares nothing with others.
     pub fn whole(json: Bytes) -> Self {
-        let mut body = Self::new(1, Arc::default());
+        let mut body = Self::new(1);
         body.push(json);
         body
     }
 
     pub fn push(&mut self, chunk: Bytes) {
-        self.remaining += chunk.len();
-        self.chunks.push(chunk);
+        if !chunk.is_empty() {
+            self.remaining += chunk.len();
+            self.chunks.push_back(chunk);
+        }
     }
 
     pub fn text(&mut self, json: &'static str) {
@@ -59,28 +51,45 @@ impl Body {
     /// Adds to the list that the last item ends in, without copying that item.
     pub fn add_to_last_list(&mut self, more: &'static str) {
         const END: &str = "]}";
-        if let Some(last) = self.chunks.last_mut().filter(|last| last.ends_with(END.as_bytes())) {
-            last.truncate(last.len() - END.len());
-            self.remaining -= END.len();
+        if let Some(last) = self.chunks.pop_back_if(|last| last.ends_with(END.as_bytes())) {
+            self.remaining -= last.len();
+            self.push(last.slice(..last.len() - END.len()));
             self.text(more);
             self.text(END);
         }
     }
 
     /// How many bytes are still to be sent.
-    pub fn remaining(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.remaining
     }
 
     pub fn to_vec(&self) -> Vec<u8> {
-        self.chunks[self.sent..].concat()
+        let mut whole = Vec::with_capacity(self.remaining);
+        self.chunks.iter().for_each(|chunk| whole.extend_from_slice(chunk));
+        whole
+    }
+}
+
+impl Buf for Body {
+    fn remaining(&self) -> usize {
+        self.remaining
     }
 
-    /// The next piece to write. It is gathered only now, so a waiting request holds no copy.
-    pub fn next_piece(&mut self) -> Option<Bytes> {
-        let (piece, count) = self.blocks.join_first(&self.chunks[self.sent..])?;
-        self.sent += count;
-        self.remaining -= piece.len();
-        Some(piece)
+    fn chunk(&self) -> &[u8] {
+        self.chunks.front().map_or(&[], |chunk| chunk)
+    }
+
+    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
+        let pairs = slices.iter_mut().zip(&self.chunks);
+        pairs.map(|(slice, chunk)| *slice = IoSlice::new(chunk)).count()
+    }
+
+    fn advance(&mut self, mut count: usize) {
+        self.remaining -= count;
+        while let Some(sent) = self.chunks.pop_front_if(|chunk| chunk.len() <= count) {
+            count -= sent.len();
+        }
+        self.chunks.front_mut().into_iter().for_each(|chunk| chunk.advance(count));
     }
 }

@@ -1,7 +1,7 @@
 //! Putting a request's pieces together, and writing none of them twice.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use amphi_core::provider::{ProviderToolKind, WireKey};
 use amphi_core::text::stable_hash;
@@ -10,7 +10,6 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Layout, MakeAdapter};
-use super::blocks::Blocks;
 use super::body::Body;
 use super::conversation;
 use super::history::{NOTHING, Turn};
@@ -25,6 +24,7 @@ use crate::error::misconfigured;
 use crate::json::{write, write_item};
 use crate::profile::{SystemPrompt, lessons};
 use crate::property_names::Renames;
+use crate::sync::lock;
 
 /// How many encodings of its settings a model keeps.
 const MOST_TAILS: usize = 16;
@@ -55,7 +55,6 @@ pub(crate) struct Encoder {
     extra_fields: Value,
     extra_tools: Bytes,
     tails: Mutex<Vec<(TailKey, Bytes)>>,
-    blocks: Arc<Blocks>,
 }
 
 impl Encoder {
@@ -100,7 +99,6 @@ impl Encoder {
             extra_fields,
             extra_tools: extra_tools.into(),
             tails: Mutex::default(),
-            blocks: Arc::default(),
         })
     }
 
@@ -148,7 +146,7 @@ impl Encoder {
     /// The body, and what is needed to read its reply.
     pub fn encode(&self, request: &Request) -> Result<(Body, Asked)> {
         if let Some(whole) = self.adapter.whole_body(request)? {
-            let mut body = Body::new(1, self.blocks.clone());
+            let mut body = Body::new(1);
             body.push(serde_json::to_vec(&whole)?.into());
             return Ok((body, Asked::new(request, None, false)));
         }
@@ -172,7 +170,7 @@ impl Encoder {
         }
         let answer_tool = plan.answer_tool.as_ref().map(|(name, _)| name.clone());
         let asked = Asked::new(request, answer_tool, self.has_renames(request, &plan)?);
-        let mut body = Body::new(request.messages.len().min(64) + 8, self.blocks.clone());
+        let mut body = Body::new(request.messages.len() + 8);
         body.text("{");
         let loading = self.loading(request, &plan);
         self.tools(request, &plan, loading.as_ref(), &mut body)?;
@@ -418,7 +416,7 @@ impl Encoder {
         );
         let key =
             (plan.effort, plan.wants_reasoning, plan.choice.clone(), format, plan.sampling, tools);
-        let mut tails = self.tails.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tails = lock(&self.tails);
         if let Some((_, tail)) = tails.iter().find(|(known, _)| *known == key) {
             return Ok(tail.clone());
         }

@@ -2,7 +2,6 @@
 //! is asked for, and puts the pieces together.
 
 mod adapter;
-mod blocks;
 mod body;
 pub(crate) mod claude;
 mod conversation;

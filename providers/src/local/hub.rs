@@ -17,6 +17,7 @@ use super::blocking::blocking;
 use super::folder::{MODULES, NETWORK, SETTINGS, TOKENIZER, WEIGHTS, missing};
 use super::settings::Settings;
 use crate::error::misconfigured;
+use crate::transport::backend::with_reqwest;
 use crate::transport::{Failure, Retries, Secrets, backend, rejected, silent};
 
 const MOST_REDIRECTS: usize = 8;
@@ -129,7 +130,8 @@ impl Hub {
         let (mut partial, mut unwritten) = (Partial::new(&path("snapshots"))?, Vec::new());
         loop {
             let next = timeout(self.silence, response.chunk()).await;
-            let chunk = next.ok_or_else(|| silent(self.silence))?.map_err(backend::describe)?;
+            let chunk =
+                next.ok_or_else(|| silent(self.silence))?.map_err(with_reqwest::describe)?;
             unwritten.extend_from_slice(chunk.as_deref().unwrap_or_default());
             if chunk.is_none() || unwritten.len() >= WRITE_BYTES {
                 let bytes = std::mem::take(&mut unwritten);
@@ -155,7 +157,7 @@ impl Hub {
         for _ in 0..MOST_REDIRECTS {
             let client = match &self.client {
                 Some(client) => client.clone(),
-                None => backend::downloader(&url, self.connect_timeout, self.proxy.clone())?,
+                None => with_reqwest::client(&url, self.connect_timeout, self.proxy.clone())?,
             };
             let mut request = client.request(method.clone(), url.clone());
             if let Some((name, value)) = backend::own_header("") {
@@ -168,7 +170,7 @@ impl Hub {
             }
             let response = timeout(self.silence, request.send()).await;
             let response =
-                response.ok_or_else(|| silent(self.silence))?.map_err(backend::describe)?;
+                response.ok_or_else(|| silent(self.silence))?.map_err(with_reqwest::describe)?;
             let onward =
                 response.headers().get(LOCATION).and_then(|it| url.join(it.to_str().ok()?).ok());
             match (response.status().as_u16(), onward) {
@@ -191,7 +193,8 @@ impl Hub {
     async fn refusal(&self, response: Response) -> Failure {
         let mut secrets = Secrets::default();
         self.token.iter().for_each(|token| secrets.add(token));
-        let mut failure = rejected(response, self.silence, &secrets, None).await;
+        let mut failure =
+            rejected(with_reqwest::in_chunks(response), self.silence, &secrets, None).await;
         // Hugging Face does not tell strangers which it is.
         if failure.error.kind() == ErrorKind::Auth {
             failure.error =

@@ -79,7 +79,7 @@ impl ModelBuilder {
         let url = endpoint(base, path);
         #[cfg(not(target_family = "wasm"))]
         let client = match self.client {
-            Some(client) => backend::checked(client, &headers, auth.is_some())?,
+            Some(client) => backend::checked(client, &url, &headers, auth.is_some())?,
             None => backend::client(&url, self.connect_timeout, self.proxy)?,
         };
         #[cfg(target_family = "wasm")]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use amphi_core::{Error, ErrorKind, Result};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use js_sys::{Array, Uint8Array};
 use url::Url;
 use wasm_bindgen::prelude::*;
@@ -30,19 +30,17 @@ pub(crate) fn own_header(vendor: &str) -> Option<(&'static str, &'static str)> {
     (vendor == "anthropic").then_some(("anthropic-dangerous-direct-browser-access", "true"))
 }
 
-pub(crate) struct Client;
+pub(crate) struct Client(String);
 
-pub(crate) fn client(_: &Url, _connect_timeout: Duration, proxy: Option<String>) -> Result<Client> {
+pub(crate) fn client(
+    url: &Url,
+    _connect_timeout: Duration,
+    proxy: Option<String>,
+) -> Result<Client> {
     match proxy {
         Some(_) => Err(misconfigured("a page cannot choose its proxy: set a base URL instead")),
-        None => Ok(Client),
+        None => Ok(Client(url.to_string())),
     }
-}
-
-pub(super) type Broken = Error;
-
-pub(super) fn describe(why: Broken) -> Error {
-    why
 }
 
 fn failed(thrown: JsValue) -> Error {
@@ -59,19 +57,13 @@ impl Drop for AbortOnDrop {
     }
 }
 
-pub(super) fn post(
-    _: &Client,
-    url: &Url,
-    headers: &HeaderMap,
-    body: Body,
-) -> impl Future<Output = Result<Response>> + use<> {
-    let (url, prepared) = (url.to_string(), prepare(headers, &body.to_vec()));
-    async move {
-        let (init, abort) = prepared.map_err(failed)?;
+impl Client {
+    pub async fn post(&self, headers: &HeaderMap, body: Body) -> Result<Response<Chunks>> {
+        let (init, abort) = prepare(headers, &body.to_vec()).map_err(failed)?;
         // A browser does not tell a page which of the two it was.
         let unreached =
             |why| failed(why).with_context("unreachable, or closed to this page by CORS");
-        let response: web_sys::Response = fetch(&url, &init).await.map_err(unreached)?.into();
+        let response: web_sys::Response = fetch(&self.0, &init).await.map_err(unreached)?.into();
         if response.type_() == ResponseType::Opaqueredirect {
             return Err(misconfigured(
                 "the server redirects, which is not followed: change the base URL",
@@ -81,7 +73,9 @@ pub(super) fn post(
         let headers =
             response.headers().entries().into_iter().flatten().filter_map(header).collect();
         let reader = response.body().map(|body| body.get_reader().unchecked_into());
-        Ok(Response { status, headers, chunks: Chunks { reader, _abort: abort } })
+        let mut response = Response::new(Chunks { reader, _abort: abort });
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        Ok(response)
     }
 }
 
@@ -105,32 +99,12 @@ fn header(entry: JsValue) -> Option<(HeaderName, HeaderValue)> {
     Some((pair.get(0).as_string()?.parse().ok()?, pair.get(1).as_string()?.parse().ok()?))
 }
 
-pub(crate) struct Response {
-    status: StatusCode,
-    headers: HeaderMap,
-    chunks: Chunks,
-}
-
-impl Response {
-    pub fn status(&self) -> StatusCode {
-        self.status
-    }
-
-    pub fn headers(&self) -> &HeaderMap {
-        &self.headers
-    }
-}
-
-pub(super) struct Chunks {
+pub(crate) struct Chunks {
     reader: Option<ReadableStreamDefaultReader>,
     _abort: AbortOnDrop,
 }
 
 impl Chunks {
-    pub fn new(response: Response) -> Self {
-        response.chunks
-    }
-
     /// A page has no chunk without waiting for it.
     pub fn arrived(&mut self) -> Option<Result<Option<Bytes>>> {
         None

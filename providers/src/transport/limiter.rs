@@ -1,12 +1,14 @@
 //! Keeping many runs within one account's limits.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use amphi_core::platform::{Instant, sleep};
 use amphi_core::{Error, ErrorKind, Result, Usage};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::sync::lock;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// How often the first in line looks whether counts have turned out lower than their estimates.
@@ -56,7 +58,7 @@ pub(super) struct Pass {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use amphi_core::platform::timeout;
 use amphi_core::{Error, ErrorKind, Result};
+use http::Response;
 use http::header::{CONTENT_TYPE, HeaderMap, LOCATION};
 use url::Url;
 
 use super::auth::{DynAuth, Outgoing};
-use super::backend::{self, Broken, Chunks, Client};
+use super::backend::{Chunks, Client};
 use super::limiter::{Limiter, Pass};
 use super::patience::{Timeouts, silent};
 use super::recording::{Recorder, Tape};
@@ -42,7 +43,7 @@ impl Link {
     /// Waits for a turn, if there is a limiter.
     pub(super) async fn admit(&self, body: &Body, patience: Duration) -> Result<Option<Pass>> {
         let Some(limiter) = &self.limiter else { return Ok(None) };
-        Box::pin(limiter.admit(body.remaining() as u64 / 4, patience)).await.map(Some)
+        Box::pin(limiter.admit(body.len() as u64 / 4, patience)).await.map(Some)
     }
 
     /// Sends a body, and gives a successful reply that has begun within `start`.
@@ -51,13 +52,13 @@ impl Link {
         body: Body,
         start: Duration,
         mut tape: Option<&mut Tape>,
-    ) -> Result<backend::Response, Failure> {
+    ) -> Result<Response<Chunks>, Failure> {
         let signed = match &self.auth {
             Some(auth) => Some(Box::pin(self.authorised(&**auth, &body)).await?),
             None => None,
         };
         let headers = signed.as_ref().unwrap_or(&self.headers);
-        let sending = backend::post(&self.client, &self.url, headers, body);
+        let sending = self.client.post(headers, body);
         let response = timeout(start, pin!(sending)).await.ok_or_else(|| silent(start))?;
         let response = response.map_err(|why| self.broken(why))?;
         if let Some(tape) = &mut tape {
@@ -81,10 +82,10 @@ impl Link {
         Ok(request.headers)
     }
 
-    pub(super) fn broken(&self, why: Broken) -> Error {
+    pub(super) fn broken(&self, why: Error) -> Error {
         // The rest of the URL may hold a secret.
         let origin = self.url.origin().ascii_serialization();
-        backend::describe(why).with_context(origin)
+        why.with_context(origin)
     }
 }
 
@@ -93,7 +94,7 @@ pub(super) fn content_type(headers: &HeaderMap) -> &str {
 }
 
 pub(crate) async fn rejected(
-    response: backend::Response,
+    response: Response<Chunks>,
     silence: Duration,
     secrets: &Secrets,
     tape: Option<&mut Tape>,
@@ -106,7 +107,7 @@ pub(crate) async fn rejected(
             format!("the server redirects to {target}, which is not followed: change the base URL");
         return misconfigured(why).with_status(status.as_u16()).into();
     }
-    let (mut chunks, mut body) = (Chunks::new(response), Vec::new());
+    let (mut chunks, mut body) = (response.into_body(), Vec::new());
     let reading = async {
         while body.len() < MOST_ERROR_BYTES
             && let Ok(Some(chunk)) = chunks.next().await

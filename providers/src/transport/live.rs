@@ -7,7 +7,6 @@ use amphi_core::platform::{sleep, timeout};
 use amphi_core::{Delta, Deltas, ErrorKind, Provider, Request, Response, Result};
 
 use super::assets::{Assets, resolve};
-use super::backend::Chunks;
 use super::learning::Learned;
 use super::link::{GRACE, Link, content_type};
 use super::patience::{Patience, silent};
@@ -90,7 +89,7 @@ impl Http {
             if deltas.has_fallback() { Duration::ZERO } else { self.link.retries.longest_delay };
         let pass = self.link.admit(&body, patience).await?;
         let start = match deltas.has_fallback() && encoder.begins_promptly(request) {
-            true => self.link.timeouts.prompt_start(body.remaining()),
+            true => self.link.timeouts.prompt_start(body.len()),
             false => self.link.timeouts.silence,
         };
         let outcome = self.exchange(encoder, (body, asked), start, deltas, tape).await;
@@ -114,7 +113,7 @@ impl Http {
         let (mut chunks, mut reader) = {
             let response = self.link.open(body, start, tape.as_deref_mut()).await?;
             let reader = Box::new(encoder.reader(content_type(response.headers()), asked));
-            (Chunks::new(response), reader)
+            (response.into_body(), reader)
         };
         // Reading past the last event frees the connection for the next request.
         let mut chunks_past_end = 0;

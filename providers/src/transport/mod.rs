@@ -2,10 +2,6 @@
 
 mod assets;
 mod auth;
-#[cfg(not(target_family = "wasm"))]
-mod chunks;
-#[cfg(not(target_family = "wasm"))]
-mod connections;
 #[cfg(target_family = "wasm")]
 pub(crate) mod fetch;
 mod learning;
@@ -16,15 +12,11 @@ mod live;
 pub(crate) mod native;
 mod patience;
 mod player;
-#[cfg(all(feature = "http2", not(target_family = "wasm")))]
-mod pool;
 mod recording;
 mod recording_v1;
 mod replayed;
 mod retry;
 mod secrets;
-#[cfg(not(target_family = "wasm"))]
-mod upload;
 mod whole;
 
 pub(crate) use assets::Assets;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use amphi_core::message::FileSource;
 use amphi_core::text::stable_hash;
@@ -22,6 +22,7 @@ use super::secrets::Secrets;
 use crate::encode::Options;
 use crate::encode::history::is_made_up;
 use crate::error::misconfigured;
+use crate::sync::lock;
 
 pub(super) const MARK: &str = "amphi_recording";
 pub(super) const VERSION: u64 = 2;
@@ -193,7 +194,7 @@ impl Recorder {
     /// The process's first exchange replaces the file; later ones, of any model, are added.
     fn append(&self, line: &str) -> std::io::Result<()> {
         static BEGUN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-        let mut begun = BEGUN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut begun = lock(&BEGUN);
         if !begun.contains(&self.0) || !self.0.exists() {
             self.0.parent().map(fs::create_dir_all).transpose()?;
             fs::write(&self.0, format!("{}\n", json!({MARK: VERSION})))?;

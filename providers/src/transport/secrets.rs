@@ -1,10 +1,12 @@
 //! Keeping keys out of errors and recordings.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use amphi_core::Error;
 use amphi_core::text::conceal;
 use http::HeaderMap;
+
+use crate::sync::lock;
 
 /// Keys, to be taken out of whatever is shown or stored.
 #[derive(Default)]
@@ -22,7 +24,7 @@ impl Secrets {
     /// Adds the secret values of one attempt's headers.
     pub(super) fn add_recent(&self, headers: &HeaderMap) {
         const MOST_RECENT: usize = 64;
-        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = lock(&self.recent);
         for value in headers.values().filter(|value| value.is_sensitive()) {
             let secret = value.to_str().ok().and_then(|text| text.rsplit(' ').next());
             recent.retain(|known| Some(&**known) != secret);
@@ -33,7 +35,7 @@ impl Secrets {
     }
 
     pub(super) fn redact(&self, text: &str) -> String {
-        let recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let recent = lock(&self.recent);
         let all = self.lasting.iter().chain(recent.iter());
         conceal(text, all.map(|secret| (&**secret, "[redacted]")).collect())
     }

@@ -8,7 +8,6 @@ use amphi_core::{ErrorKind, Result};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::backend::Chunks;
 use super::link::Link;
 use super::patience::{Patience, silent};
 use super::player::Player;
@@ -92,7 +91,7 @@ async fn fetch(link: &Link, body: Body, tape: &mut Tape) -> Result<(), Failure> 
     let response = link.open(body, silence, Some(tape)).await?;
     let counted = response.headers().get("x-amzn-bedrock-input-token-count");
     tape.input_tokens = counted.and_then(|count| count.to_str().ok()?.parse().ok());
-    let mut chunks = Chunks::new(response);
+    let mut chunks = response.into_body();
     loop {
         let next = timeout(silence, pin!(chunks.next())).await.ok_or_else(|| silent(silence))?;
         let Some(chunk) = next.map_err(|why| link.broken(why))? else { return Ok(()) };

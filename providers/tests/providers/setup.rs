@@ -194,6 +194,16 @@ async fn a_key_never_follows_a_redirect() {
 }
 
 #[tokio::test]
+async fn the_systems_proxy_is_used_except_for_this_machine() {
+    let variables = [("OLLAMA_HOST", "http://models.invalid:1"), ("HTTP_PROXY", "URL")];
+    let head = in_environment("ollama:m", &variables).await.unwrap();
+    assert!(head.starts_with("POST http://models.invalid:1/api/chat "), "{head}");
+    let variables = [("OLLAMA_HOST", "URL"), ("HTTP_PROXY", "URL")];
+    let head = in_environment("ollama:m", &variables).await.unwrap();
+    assert!(head.starts_with("POST /api/chat "), "{head}");
+}
+
+#[tokio::test]
 async fn a_proxy_is_used() {
     let (proxy, origin) = (Server::rejecting().await, Server::rejecting().await);
     let head = head(&proxy, origin.model("openai:m").proxy(&proxy.url)).await;

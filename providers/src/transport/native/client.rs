@@ -1,22 +1,18 @@
-//! What needs reqwest's native client: sockets, proxies and a body in pieces.
+//! Choosing how a model's requests are sent.
 
-use std::cell::RefCell;
-#[cfg(feature = "http2")]
-use std::sync::Arc;
 use std::time::Duration;
 
+use amphi_core::Result;
 use amphi_core::text::is_this_machine;
-use amphi_core::{Error, ErrorKind, Result};
 use http::header::{AUTHORIZATION, HeaderMap};
-use reqwest::redirect::Policy;
-pub(crate) use reqwest::{Error as Broken, Response};
-use url::{Origin, Url};
+use http::{Response, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
+use url::Url;
 
-pub(super) use super::chunks::Chunks;
-use super::connections::Settings;
-#[cfg(feature = "http2")]
+use super::chunks::Chunks;
+use super::connect::Server;
 use super::pool::Pool;
-use super::upload::request;
+use super::with_reqwest;
 use crate::encode::Body;
 use crate::error::misconfigured;
 
@@ -24,104 +20,54 @@ pub(crate) fn own_header(_vendor: &str) -> Option<(&'static str, &'static str)> 
     Some(("user-agent", concat!("amphi/", env!("CARGO_PKG_VERSION"))))
 }
 
-#[derive(Clone)]
+/// Posts to one URL, and follows no redirect.
 pub(crate) enum Client {
-    Single(reqwest::Client),
-    #[cfg(feature = "http2")]
-    Pool(Arc<Pool>),
+    Direct(Server, Uri),
+    Reqwest(reqwest::Client, Url),
 }
 
-/// A client that follows no redirect. Loading the trust store is slow, so models share clients;
-/// but only on one thread, because a pooled connection dies with the runtime that opened it.
 pub(crate) fn client(
     url: &Url,
     connect_timeout: Duration,
     proxy: Option<String>,
 ) -> Result<Client> {
-    /// A pool serves one origin, and a single client all.
-    type Key = (Settings, Option<Origin>);
-    const MOST_KEPT: usize = 16;
-    thread_local!(static KEPT: RefCell<Vec<(Key, Client)>> = RefCell::default());
-
-    let is_pooled = cfg!(feature = "http2") && url.scheme() == "https";
-    let key = (settings(url, connect_timeout, proxy)?, is_pooled.then(|| url.origin()));
-    KEPT.with_borrow_mut(|kept| {
-        if let Some((_, client)) = kept.iter().find(|(known, _)| *known == key) {
-            return Ok(client.clone());
-        }
-        let client = match &key {
-            #[cfg(feature = "http2")]
-            (settings, Some(_)) => Pool::new(settings.clone()).map(Arc::new).map(Client::Pool),
-            (settings, _) => settings.http1().map(Client::Single),
-        };
-        let client = client.map_err(unusable)?;
-        kept.truncate(MOST_KEPT - 1);
-        kept.insert(0, (key, client.clone()));
-        Ok(client)
-    })
-}
-
-/// A client of its own, for a download.
-#[cfg(feature = "local")]
-pub(crate) fn downloader(
-    url: &Url,
-    connect_timeout: Duration,
-    proxy: Option<String>,
-) -> Result<reqwest::Client> {
-    settings(url, connect_timeout, proxy)?.http1().map_err(unusable)
-}
-
-fn settings(url: &Url, connect_timeout: Duration, proxy: Option<String>) -> Result<Settings> {
-    if url.scheme() == "https" && cfg!(not(feature = "rustls")) {
-        return Err(misconfigured(
-            "https needs the `rustls` feature, or a `.client(...)` with TLS",
+    let uri = Uri::try_from(url.as_str())
+        .map_err(|why| misconfigured(format!("the base URL is not valid: {why}")))?;
+    // The system's proxy could not reach it.
+    let is_local = url.scheme() == "http" && is_this_machine(url.host_str());
+    if proxy.is_some() || (!is_local && Matcher::from_system().intercept(&uri).is_some()) {
+        return Ok(Client::Reqwest(
+            with_reqwest::client(url, connect_timeout, proxy)?,
+            url.clone(),
         ));
     }
-    let is_local = is_this_machine(url.host_str()) && url.scheme() == "http" && proxy.is_none();
-    Ok(Settings { connect_timeout, proxy, is_local })
+    Ok(Client::Direct(Server::new(&uri, connect_timeout)?, uri))
 }
 
-fn unusable(why: Broken) -> Error {
-    let error = Error::other(why.without_url()).with_kind(ErrorKind::Config);
-    error.with_context("the HTTP client cannot be set up")
-}
-
-/// On a redirect to another origin, reqwest takes out `Authorization` and no other key.
+/// A user's own client. On a redirect to another origin, reqwest takes out `Authorization` and no
+/// other key.
 pub(crate) fn checked(
     client: reqwest::Client,
+    url: &Url,
     headers: &HeaderMap,
     has_auth: bool,
 ) -> Result<Client> {
     let secret =
         headers.iter().find(|(name, value)| value.is_sensitive() && *name != AUTHORIZATION);
     match secret.map(|(name, _)| name.as_str()).or(has_auth.then_some("its credentials")) {
-        Some(name) if follows_redirects(&client) => Err(misconfigured(format!(
+        Some(name) if with_reqwest::follows_redirects(&client) => Err(misconfigured(format!(
             "this client follows redirects, and would pass `{name}` on to another server: build \
              it with `.redirect(reqwest::redirect::Policy::none())`"
         ))),
-        _ => Ok(Client::Single(client)),
+        _ => Ok(Client::Reqwest(client, url.clone())),
     }
 }
 
-/// Whether a user's client may follow redirects. reqwest tells that only in its `Debug` text, and
-/// if that text changes the answer errs on the safe side.
-fn follows_redirects(client: &reqwest::Client) -> bool {
-    !format!("{client:?}").contains(&format!("{:?}", Policy::none()))
-}
-
-pub(super) async fn post(
-    client: &Client,
-    url: &Url,
-    headers: &HeaderMap,
-    body: Body,
-) -> reqwest::Result<Response> {
-    match client {
-        Client::Single(client) => client.execute(request(url, headers, body, None)).await,
-        #[cfg(feature = "http2")]
-        Client::Pool(pool) => Box::pin(pool.post(url, headers, body)).await,
+impl Client {
+    pub async fn post(&self, headers: &HeaderMap, body: Body) -> Result<Response<Chunks>> {
+        match self {
+            Self::Direct(server, uri) => Pool::of(server).post(uri, headers, body).await,
+            Self::Reqwest(client, url) => with_reqwest::post(client, url, headers, body).await,
+        }
     }
-}
-
-pub(crate) fn describe(why: Broken) -> Error {
-    Error::other(why.without_url()).with_kind(ErrorKind::Transport)
 }

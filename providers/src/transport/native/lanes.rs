@@ -1,184 +1,146 @@
 //! As many HTTP/2 connections to one server as its open requests need.
 //!
-//! A reqwest client puts every request on one connection, where those past the server's limit wait
-//! for others to end. So the pool has a client, a *lane*, for each hundred requests. reqwest does
-//! not tell a server's limit: a request that a lane refuses or leaves waiting goes over HTTP/1.1.
+//! A *lane* is a connection from the moment that it is asked for. Requests take their places on it
+//! while it opens, so a burst opens few connections, and all of them at once.
 
-use std::error::Error as _;
-use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use amphi_core::platform::{Instant, sleep, timeout};
-use futures_util::future::{Either, select};
-use h2::Reason;
-use http::{HeaderMap, Version, header::HOST};
-use reqwest::{Client, Request, Response, Result, Url};
-use tokio::sync::{Mutex as Gate, OwnedMutexGuard, oneshot};
+use amphi_core::Result;
+use amphi_core::platform::Instant;
+use http::{Request, Response};
+use tokio::sync::SetOnce;
+use tokio::task::JoinHandle;
 
-use super::connections::Settings;
-use super::upload::request;
+use super::chunks::Chunks;
+use super::connect::{LONGEST_IDLE, Protocol, Server};
+use super::http1::{self, Idle};
+use super::http2::{self, Connection, MOST_STREAMS, Reply};
 use crate::encode::Body;
+use crate::sync::lock;
 
-/// RFC 9113 asks servers to allow no fewer.
-const STREAMS: usize = 100;
-/// How much of a reply may arrive unread. A connection has room for every stream's, so that a
-/// consumer that pauses holds up no other.
-const STREAM_WINDOW: u32 = 1 << 20;
-/// A silent connection is tested this often, or retries would go back to one that has died.
-const PING: Duration = Duration::from_secs(30);
-/// How long a request waits for another to open their connection, and then to be taken by it.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// How long HTTP/2 is left alone after a server had no room for a request.
-const REST: Duration = Duration::from_mins(10);
+/// After this many lanes had no room for a request, it goes over HTTP/1.1.
+const MOST_TRIES: usize = 3;
 
-pub(crate) struct Pool {
-    settings: Settings,
-    state: Mutex<State>,
-    /// Whether the server chose HTTP/1.1, in which one lane serves any number of requests.
-    is_http1: AtomicBool,
-}
+pub(super) struct Lanes(Mutex<State>);
 
 struct State {
-    lanes: Vec<Arc<Lane>>,
-    http1: Option<Client>,
-    rests_until: Option<Instant>,
+    /// With the time at which each was last seen in use.
+    lanes: Vec<(Arc<Lane>, Instant)>,
+    /// How many requests the server last allowed on a connection. It is 0 if it chose HTTP/1.1.
+    streams: usize,
 }
 
 /// Each open request holds a reference to its lane, and that is how they are counted.
 struct Lane {
-    client: Client,
-    /// Held by a request that may have to connect, so that a burst makes one handshake.
-    opening: Arc<Gate<()>>,
-}
-
-enum Route {
-    /// The only request of its lane.
-    First(Arc<Lane>, OwnedMutexGuard<()>),
-    Beside(Arc<Lane>),
-    Http1(Client),
+    /// `None` if the server chose HTTP/1.1.
+    opened: Arc<SetOnce<Result<Option<Connection>>>>,
+    task: JoinHandle<()>,
 }
 
 impl Lane {
-    fn new(settings: &Settings) -> Result<Arc<Self>> {
-        let builder = settings.builder()?.http2_initial_stream_window_size(STREAM_WINDOW);
-        let builder = builder.http2_initial_connection_window_size(STREAM_WINDOW * STREAMS as u32);
-        let builder = builder.http2_keep_alive_interval(PING).http2_keep_alive_timeout(PING);
-        Ok(Arc::new(Self { client: builder.build()?, opening: Arc::default() }))
+    /// A task opens it, so that a request that is dropped or left unpolled holds up no other.
+    fn open(server: Server, idle: Arc<Idle>) -> Self {
+        let opened = Arc::new(SetOnce::new());
+        let outcome = opened.clone();
+        let task = tokio::spawn(async move {
+            let opening = server.in_time(async {
+                match server.connect(Protocol::Http2).await? {
+                    (socket, Protocol::Http2) => Connection::over(socket).await.map(Some),
+                    (socket, Protocol::Http1) => {
+                        idle.keep(http1::Connection::over(socket).await?);
+                        Ok(None)
+                    }
+                }
+            });
+            let (connection, driver) = match opening.await.map(Option::unzip) {
+                Ok((connection, driver)) => (Ok(connection), driver),
+                Err(why) => (Err(why), None),
+            };
+            let _ = outcome.set(connection);
+            // Or the connection would stay open after its lane is dropped.
+            drop(outcome);
+            if let Some(driver) = driver {
+                http2::run(driver).await;
+            }
+        });
+        Self { opened, task }
+    }
+
+    /// Its open requests, while the list of lanes holds it too.
+    fn requests(self: &Arc<Self>) -> usize {
+        Arc::strong_count(self) - 1
     }
 }
 
-impl Pool {
-    pub(super) fn new(settings: Settings) -> Result<Self> {
-        let state = State { lanes: vec![Lane::new(&settings)?], http1: None, rests_until: None };
-        Ok(Self { settings, state: Mutex::new(state), is_http1: false.into() })
+impl Default for Lanes {
+    fn default() -> Self {
+        Self(Mutex::new(State { lanes: Vec::new(), streams: MOST_STREAMS }))
     }
+}
 
-    pub async fn post(&self, url: &Url, headers: &HeaderMap, body: Body) -> Result<Response> {
-        // HTTP/2 has no such header, and a server may refuse one that differs from the URL.
-        let route =
-            if headers.contains_key(HOST) { Route::Http1(self.http1()?) } else { self.route()? };
-        let (lane, opening) = match route {
-            Route::First(lane, opening) => (lane, Some(opening)),
-            Route::Beside(lane) => (lane, None),
-            Route::Http1(client) => return client.execute(request(url, headers, body, None)).await,
-        };
-        let (begins, begun) = oneshot::channel();
-        let post = request(url, headers, body.clone(), Some(begins));
-        match self.try_on(&lane, opening, post, begun).await? {
-            Some(mut response) => {
-                self.is_http1.store(response.version() != Version::HTTP_2, Relaxed);
-                response.extensions_mut().insert(lane);
-                Ok(response)
-            }
-            None => {
-                drop(lane);
-                self.http1()?.execute(request(url, headers, body, None)).await
-            }
-        }
-    }
-
-    /// `None` says that the server has done nothing with the request, which can be sent again.
-    async fn try_on(
+impl Lanes {
+    /// `None` says that the request has not been processed, and should go over HTTP/1.1.
+    pub async fn send(
         &self,
-        lane: &Lane,
-        opening: Option<OwnedMutexGuard<()>>,
-        post: Request,
-        mut begun: oneshot::Receiver<()>,
-    ) -> Result<Option<Response>> {
-        let may_queue = opening.is_none() && !self.is_http1.load(Relaxed);
-        if may_queue && timeout(PATIENCE, lane.opening.lock()).await.is_none() {
-            return Ok(None);
+        server: &Server,
+        idle: &Arc<Idle>,
+        head: impl Fn() -> Request<()>,
+        body: &Body,
+    ) -> Result<Option<Response<Chunks>>> {
+        for _ in 0..MOST_TRIES {
+            let Some(lane) = self.take_place(server, idle) else { break };
+            let connection = lane.opened.wait().await.as_ref().map_err(Clone::clone)?;
+            let streams = connection.as_ref().map(|connection| connection.streams());
+            // A server may pause one connection with a limit of 0, and still serve others.
+            lock(&self.0).streams = streams.map_or(0, |streams| streams.max(1));
+            let has_room = streams.is_some_and(|streams| lane.requests() <= streams);
+            match connection {
+                Some(connection) if has_room => {
+                    if let Some(response) = connection.send(head(), body.clone()).await? {
+                        return Ok(Some(response.map(|body| Chunks::new(Reply(body, lane)))));
+                    }
+                }
+                Some(_) if streams != Some(0) => continue,
+                _ => {}
+            }
+            lock(&self.0).lanes.retain(|(other, _)| !Arc::ptr_eq(other, &lane));
         }
-        let mut sending = pin!(lane.client.execute(post));
-        let patience = pin!(sleep(if may_queue { PATIENCE } else { Duration::MAX }));
-        let (early, heard) = match select(&mut sending, select(&mut begun, patience)).await {
-            Either::Left((outcome, _)) => (Some(outcome), None),
-            Either::Right((Either::Left((begun, _)), _)) => (None, Some(begun.is_ok())),
-            Either::Right((Either::Right(_), _)) => (None, None),
-        };
-        drop(opening);
-        // From here on the body cannot begin, so the server never gets it twice.
-        begun.close();
-        let has_begun = heard.unwrap_or_else(|| begun.try_recv().is_ok());
-        let outcome = match early {
-            Some(outcome) => outcome,
-            None if has_begun || heard.is_some() => sending.await,
-            None => return Ok(self.rest()),
-        };
-        let Err(error) = outcome else { return outcome.map(Some) };
-        match turned_away(&error) {
-            Some(Reason::REFUSED_STREAM) => Ok(self.rest()),
-            None if has_begun || error.is_connect() => Err(error),
-            _ => Ok(None),
-        }
+        Ok(None)
     }
 
-    fn route(&self) -> Result<Route> {
-        let mut state = self.state();
-        if state.rests_until.is_some_and(|end| Instant::now() < end) {
-            drop(state);
-            return self.http1().map(Route::Http1);
+    fn take_place(&self, server: &Server, idle: &Arc<Idle>) -> Option<Arc<Lane>> {
+        let state = &mut *lock(&self.0);
+        let streams = Some(state.streams).filter(|streams| *streams > 0)?;
+        let now = state.sweep();
+        if let Some((lane, used)) =
+            state.lanes.iter_mut().find(|(lane, _)| lane.requests() < streams)
+        {
+            *used = now;
+            return Some(lane.clone());
         }
-        let open = |lane: &Arc<Lane>| Arc::strong_count(lane) - 1;
-        let has_room = |lane: &&Arc<Lane>| open(lane) < STREAMS || self.is_http1.load(Relaxed);
-        let lane = match state.lanes.iter().find(has_room) {
-            Some(lane) => lane,
-            None => state.lanes.push_mut(Lane::new(&self.settings)?),
-        };
-        let opening = (open(lane) == 0).then(|| lane.opening.clone().try_lock_owned().ok());
-        Ok(match opening.flatten() {
-            Some(opening) => Route::First(lane.clone(), opening),
-            None => Route::Beside(lane.clone()),
-        })
+        let lane = Arc::new(Lane::open(server.clone(), idle.clone()));
+        state.lanes.push((lane.clone(), now));
+        Some(lane)
     }
 
-    fn http1(&self) -> Result<Client> {
-        match &mut self.state().http1 {
-            Some(client) => Ok(client.clone()),
-            none => Ok(none.insert(self.settings.http1()?).clone()),
-        }
-    }
-
-    fn rest(&self) -> Option<Response> {
-        self.state().rests_until = Some(Instant::now() + REST);
-        None
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Drops those that are old or closed, and says whether any are left.
+    pub fn sweep(&self) -> bool {
+        let mut state = lock(&self.0);
+        state.sweep();
+        !state.lanes.is_empty()
     }
 }
 
-/// Why the server did not process a request: it had no room, or was closing the connection in good
-/// order. See RFC 9113, section 8.7.
-fn turned_away(error: &reqwest::Error) -> Option<Reason> {
-    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
-    let error = causes.find_map(|cause| cause.downcast_ref::<h2::Error>())?;
-    error.reason().filter(|reason| match *reason {
-        Reason::REFUSED_STREAM => error.is_remote(),
-        Reason::NO_ERROR => error.is_remote() && error.is_go_away(),
-        _ => false,
-    })
+impl State {
+    /// Gives the time.
+    fn sweep(&mut self) -> Instant {
+        let now = Instant::now();
+        self.lanes.retain_mut(|(lane, used)| {
+            if lane.requests() > 0 {
+                *used = now;
+            }
+            !lane.task.is_finished() && now - *used < LONGEST_IDLE
+        });
+        now
+    }
 }
