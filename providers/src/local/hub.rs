@@ -157,7 +157,7 @@ impl Hub {
         for _ in 0..MOST_REDIRECTS {
             let client = match &self.client {
                 Some(client) => client.clone(),
-                None => with_reqwest::client(&url, self.connect_timeout, self.proxy.clone())?,
+                None => with_reqwest::downloader(&url, self.connect_timeout, self.proxy.clone())?,
             };
             let mut request = client.request(method.clone(), url.clone());
             if let Some((name, value)) = backend::own_header("") {

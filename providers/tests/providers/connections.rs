@@ -23,7 +23,7 @@ const CERTIFICATE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/providers/made-up-certificate.txt");
 
 /// Runs `test` in a process that trusts the certificate.
-async fn trusting(test: impl Future<Output = ()>) {
+pub async fn trusting(test: impl Future<Output = ()>) {
     if std::env::var("SSL_CERT_FILE").is_ok_and(|file| file == CERTIFICATE) {
         // On the wall clock, since some tests skip tokio's ahead.
         std::thread::spawn(|| {
@@ -58,6 +58,17 @@ struct Rules {
 
 const USUAL: Rules = Rules { protocol: "h2", streams: 128, together: 1, requests: usize::MAX };
 
+pub fn acceptor(protocol: &str) -> TlsAcceptor {
+    let key = PrivateKeyDer::from_pem_slice(include_bytes!("made-up-key.txt")).unwrap();
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let tls = rustls::ServerConfig::builder_with_provider(provider);
+    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let certificate = CertificateDer::from_pem_file(CERTIFICATE).unwrap();
+    let mut tls = tls.with_single_cert(vec![certificate], key).unwrap();
+    tls.alpn_protocols = vec![protocol.into(), "http/1.1".into()];
+    TlsAcceptor::from(Arc::new(tls))
+}
+
 /// A server that says each prompt back.
 struct Edge {
     url: String,
@@ -69,15 +80,7 @@ struct Edge {
 
 impl Edge {
     async fn start(rules: Rules) -> (Arc<Self>, Model) {
-        let key = PrivateKeyDer::from_pem_slice(include_bytes!("made-up-key.txt")).unwrap();
-        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-        let tls = rustls::ServerConfig::builder_with_provider(provider);
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let certificate = CertificateDer::from_pem_file(CERTIFICATE).unwrap();
-        let mut tls = tls.with_single_cert(vec![certificate], key).unwrap();
-        tls.alpn_protocols = vec![rules.protocol.into(), "http/1.1".into()];
-        let tls = TlsAcceptor::from(Arc::new(tls));
-
+        let tls = acceptor(rules.protocol);
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let listener = socket.listen(1024).unwrap();
@@ -161,12 +164,12 @@ impl Edge {
     }
 }
 
-fn model(url: &str) -> ModelBuilder {
+pub fn model(url: &str) -> ModelBuilder {
     let model = amphi_providers::model("openai-chat:m").base_url(url).api_key("key");
     model.max_retries(0).connect_timeout(Duration::from_secs(60))
 }
 
-async fn ask(model: &Model, prompt: impl ToString) {
+pub async fn ask(model: &Model, prompt: impl ToString) {
     let reply = model.complete(&Request::new([prompt.to_string().into()])).await.unwrap();
     assert_eq!(reply.message.text().trim(), prompt.to_string());
 }
@@ -336,7 +339,7 @@ async fn models_share_connections_and_a_header_of_http1_keeps_to_it() {
     .await;
 }
 
-async fn failure(model: &Model) -> String {
+pub async fn failure(model: &Model) -> String {
     let error = model.complete(&Request::new(["hello".into()])).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Transport, "{error}");
     error.to_string()
@@ -378,6 +381,26 @@ async fn a_request_that_is_left_or_dropped_while_it_connects_holds_up_no_other()
         assert!(ask(&model, "dropped").now_or_never().is_none());
         ask(&model, "heard").await;
         left.await;
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn threads_that_share_connections_lose_and_repeat_nothing() {
+    trusting(async {
+        for rules in [Rules { streams: 9, requests: 50, ..USUAL }, PROTOCOLS[1]] {
+            let (edge, model) = Edge::start(rules).await;
+            let asker = |number| {
+                let model = model.clone();
+                async move {
+                    for round in 0..10 {
+                        ask(&model, format!("round {round} of {number}")).await;
+                    }
+                }
+            };
+            (0..60).map(asker).collect::<tokio::task::JoinSet<_>>().join_all().await;
+            assert_eq!(edge.heard().0, 600);
+        }
     })
     .await;
 }

@@ -15,6 +15,7 @@ mod features;
 mod files;
 mod fixtures;
 mod history;
+mod http2;
 mod loading;
 #[cfg(all(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod meaning;

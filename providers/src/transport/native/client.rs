@@ -33,7 +33,7 @@ pub(crate) fn client(
 ) -> Result<Client> {
     let uri = Uri::try_from(url.as_str())
         .map_err(|why| misconfigured(format!("the base URL is not valid: {why}")))?;
-    // The system's proxy could not reach it.
+    // The system's proxy could not reach a server on this machine.
     let is_local = url.scheme() == "http" && is_this_machine(url.host_str());
     if proxy.is_some() || (!is_local && Matcher::from_system().intercept(&uri).is_some()) {
         return Ok(Client::Reqwest(

@@ -76,7 +76,7 @@ impl Server {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        // It is shared out among the host's addresses.
+        // The connector shares this time out among the host's addresses.
         tcp.set_connect_timeout(Some(self.connect_timeout));
         tcp.set_keepalive(Some(PROBE));
         tcp.set_keepalive_interval(Some(PROBE));

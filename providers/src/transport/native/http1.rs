@@ -137,7 +137,8 @@ impl Source for Reply {
         Poll::Ready(Ok(frame.map(|frame| frame.into_data().unwrap_or_default())))
     }
 
-    /// Taking a chunk wakes whoever drove the connection, so that is nobody until none is left.
+    /// Taking a chunk wakes the waker that last drove the connection. So that a task does not wake
+    /// itself, its own is used only once no chunk is ready.
     fn poll_or_wait(&mut self, waker: &Waker) -> Poll<Chunk> {
         match self.poll_chunk(Waker::noop()) {
             Poll::Pending => self.poll_chunk(waker),

@@ -1,6 +1,8 @@
 //! One HTTP/2 connection, which many requests share.
 
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use amphi_core::Result;
 use amphi_core::platform::{sleep, timeout};
 use futures_util::future::select;
 use h2::client::{Builder, SendRequest};
-use h2::{Ping, Reason, RecvStream};
+use h2::{Ping, Reason, RecvStream, SendStream};
 use http::{Request, Response};
 
 use super::chunks::{Chunk, Source, broken};
@@ -21,17 +23,35 @@ pub(super) const MOST_STREAMS: usize = 100;
 /// consumer that pauses holds up no other.
 const STREAM_WINDOW: u32 = 1 << 20;
 const MOST_HEAD_BYTES: u32 = 128 << 10;
-/// A connection is tested this often, or retries would go back to one that has died.
+/// A connection whose replies are all silent is tested this often, or retries would go back to one that has died.
 const PING: Duration = Duration::from_secs(30);
 
-type Driver = h2::client::Connection<Box<dyn Socket>, Body>;
+/// Whether a chunk has come since the last look. Each open request holds a reference to it.
+type Heard = Arc<AtomicBool>;
 
 /// It closes once this and its replies are dropped.
-pub(super) struct Connection(SendRequest<Body>);
+pub(super) struct Connection {
+    sender: SendRequest<Body>,
+    heard: Heard,
+}
+
+pub(super) struct Driver {
+    connection: h2::client::Connection<Box<dyn Socket>, Body>,
+    heard: Heard,
+}
+
+/// What became of a request. Only one that is answered was processed: see RFC 9113, section 8.7.
+pub(super) enum Sent {
+    Answered(Response<Reply>),
+    /// The server had no room for it.
+    Refused,
+    /// The connection takes no more requests.
+    Closing,
+}
 
 impl Connection {
-    /// Waits for the server to say how many requests it takes. Give the driver to [`run`].
-    pub async fn over(socket: Box<dyn Socket>) -> Result<(Self, Driver)> {
+    /// Waits for the server to say how many requests it takes. `None` if it closes instead.
+    pub async fn over(socket: Box<dyn Socket>) -> Result<Option<(Self, Driver)>> {
         let mut builder = Builder::new();
         builder
             .initial_max_send_streams(0)
@@ -39,71 +59,89 @@ impl Connection {
             .max_header_list_size(MOST_HEAD_BYTES);
         builder.initial_window_size(STREAM_WINDOW);
         builder.initial_connection_window_size(STREAM_WINDOW * MOST_STREAMS as u32);
-        let (sender, mut driver) = builder.handshake(socket).await.map_err(broken)?;
-        std::future::poll_fn(|cx| match Pin::new(&mut driver).poll(cx).map_err(broken)? {
-            Poll::Ready(()) => Poll::Ready(Err(broken("the server closed the connection"))),
-            Poll::Pending if driver.max_concurrent_send_streams() == 0 => Poll::Pending,
-            Poll::Pending => Poll::Ready(Ok(())),
-        })
-        .await?;
-        Ok((Self(sender), driver))
+        let (sender, mut connection) = builder.handshake(socket).await.map_err(broken)?;
+        let is_open = std::future::poll_fn(|cx| match Pin::new(&mut connection).poll(cx) {
+            Poll::Pending if connection.max_concurrent_send_streams() > 0 => Poll::Ready(Ok(true)),
+            closed => closed.map_ok(|()| false),
+        });
+        let (is_open, heard) = (is_open.await.map_err(broken)?, Heard::default());
+        Ok(is_open.then(|| (Self { sender, heard: heard.clone() }, Driver { connection, heard })))
     }
 
     /// How many requests it carries at once.
     pub fn streams(&self) -> usize {
-        self.0.current_max_send_streams().min(MOST_STREAMS)
+        self.sender.current_max_send_streams().min(MOST_STREAMS)
     }
 
-    /// `None` says that the server has done nothing with the request, which can be sent again.
-    pub async fn send(
-        &self,
-        head: Request<()>,
-        body: Body,
-    ) -> Result<Option<Response<RecvStream>>> {
-        let Ok((reply, mut upload)) = self.0.clone().send_request(head, false) else {
-            return Ok(None);
+    pub async fn send(&self, head: Request<()>, body: Body) -> Result<Sent> {
+        let Ok((reply, mut upload)) = self.sender.clone().send_request(head, false) else {
+            return Ok(Sent::Closing);
         };
         // If the stream has ended already, the reply says why.
         let _ = upload.send_data(body, true);
-        match reply.await {
-            Err(why) if is_unprocessed(&why) => Ok(None),
-            reply => reply.map(Some).map_err(broken),
+        let heard = self.heard.clone();
+        let why = match reply.await {
+            Ok(response) => {
+                return Ok(Sent::Answered(response.map(|body| Reply { body, upload, heard })));
+            }
+            Err(why) => why,
+        };
+        match why.reason().filter(|_| why.is_remote()) {
+            Some(Reason::REFUSED_STREAM) => Ok(Sent::Refused),
+            Some(Reason::NO_ERROR) if why.is_go_away() => Ok(Sent::Closing),
+            _ => Err(broken(why)),
         }
     }
 }
 
-/// Reads and writes until the connection closes, or leaves a ping unanswered.
-pub(super) async fn run(mut driver: Driver) {
-    let Some(mut pings) = driver.ping_pong() else { return };
-    let is_alive = pin!(async {
-        sleep(PING).await;
-        while let Some(Ok(_)) = timeout(PING, pings.ping(Ping::opaque())).await {
-            sleep(PING).await;
-        }
-    });
-    select(driver, is_alive).await;
-}
-
-/// The server had no room, or was closing the connection in good order. See RFC 9113, section 8.7.
-fn is_unprocessed(error: &h2::Error) -> bool {
-    match error.reason().filter(|_| error.is_remote()) {
-        Some(Reason::REFUSED_STREAM) => true,
-        Some(Reason::NO_ERROR) => error.is_go_away(),
-        _ => false,
+impl Driver {
+    /// Reads and writes until the connection closes, or is silent and leaves a ping unanswered.
+    pub async fn run(self) {
+        let Self { mut connection, heard } = self;
+        let Some(mut pings) = connection.ping_pong() else { return };
+        let until_dead = pin!(async {
+            loop {
+                sleep(PING).await;
+                // The other two references are the driver's and the connection's.
+                let has_requests = Arc::strong_count(&heard) > 2;
+                if heard.swap(false, Relaxed) || !has_requests {
+                    continue;
+                }
+                let mut pong = pin!(pings.ping(Ping::opaque()));
+                while timeout(PING, &mut pong).await.is_none() {
+                    if !heard.swap(false, Relaxed) {
+                        return;
+                    }
+                }
+            }
+        });
+        select(connection, until_dead).await;
     }
 }
 
-/// A body, and what it holds for as long as it is open.
-pub(super) struct Reply<T>(pub RecvStream, pub T);
+pub(super) struct Reply {
+    body: RecvStream,
+    upload: SendStream<Body>,
+    heard: Heard,
+}
 
-impl<T: Send> Source for Reply<T> {
+impl Source for Reply {
     fn poll_chunk(&mut self, waker: &Waker) -> Poll<Chunk> {
-        let cx = &mut Context::from_waker(waker);
-        let chunk = ready!(self.0.poll_data(cx)).transpose().map_err(broken)?;
+        let chunk = ready!(self.body.poll_data(&mut Context::from_waker(waker)));
+        let chunk = chunk.transpose().map_err(broken)?;
         if let Some(chunk) = &chunk {
+            self.heard.store(true, Relaxed);
             // It fails only for a stream that has ended, which the next poll tells.
-            let _ = self.0.flow_control().release_capacity(chunk.len());
+            let _ = self.body.flow_control().release_capacity(chunk.len());
         }
         Poll::Ready(Ok(chunk))
+    }
+}
+
+/// A server may answer before it has read the request, whose rest would keep the stream open. A
+/// stream that has ended both ways is left alone.
+impl Drop for Reply {
+    fn drop(&mut self) {
+        self.upload.send_reset(Reason::CANCEL);
     }
 }

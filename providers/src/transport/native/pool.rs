@@ -53,6 +53,7 @@ impl Pool {
     async fn tend(mut self: Arc<Self>) {
         loop {
             sleep(SWEEP).await;
+            // Open replies and lanes hold `idle` too.
             let is_used = self.idle.sweep() || Arc::strong_count(&self.idle) > 1;
             #[cfg(feature = "http2")]
             let is_used = self.lanes.sweep() || is_used;

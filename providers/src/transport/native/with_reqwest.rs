@@ -28,7 +28,7 @@ struct Settings {
 
 /// A client that gives each open request a connection of its own. Loading the trust store is slow,
 /// so clients are shared; but only on one thread, because a connection dies with its runtime.
-pub(crate) fn client(
+pub(super) fn client(
     url: &Url,
     connect_timeout: Duration,
     proxy: Option<String>,
@@ -36,25 +36,40 @@ pub(crate) fn client(
     const MOST_KEPT: usize = 16;
     thread_local!(static KEPT: RefCell<Vec<(Settings, Client)>> = RefCell::default());
 
-    require_tls(url.scheme())?;
-    let is_local = is_this_machine(url.host_str()) && url.scheme() == "http" && proxy.is_none();
-    let settings = Settings { connect_timeout, proxy, is_local };
+    let settings = Settings::new(url, connect_timeout, proxy)?;
     KEPT.with_borrow_mut(|kept| {
         if let Some((_, client)) = kept.iter().find(|(known, _)| *known == settings) {
             return Ok(client.clone());
         }
-        let client = settings.build().map_err(|why| {
-            describe(why)
-                .with_kind(ErrorKind::Config)
-                .with_context("the HTTP client cannot be set up")
-        })?;
+        let client = settings.client()?;
         kept.truncate(MOST_KEPT - 1);
         kept.insert(0, (settings, client.clone()));
         Ok(client)
     })
 }
 
+/// A client of its own, for a download.
+#[cfg(feature = "local")]
+pub(crate) fn downloader(
+    url: &Url,
+    connect_timeout: Duration,
+    proxy: Option<String>,
+) -> Result<Client> {
+    Settings::new(url, connect_timeout, proxy)?.client()
+}
+
 impl Settings {
+    fn new(url: &Url, connect_timeout: Duration, proxy: Option<String>) -> Result<Self> {
+        require_tls(url.scheme())?;
+        let is_local = is_this_machine(url.host_str()) && url.scheme() == "http" && proxy.is_none();
+        Ok(Self { connect_timeout, proxy, is_local })
+    }
+
+    fn client(&self) -> Result<Client> {
+        let client = self.build().map_err(|why| describe(why).with_kind(ErrorKind::Config));
+        client.map_err(|why| why.with_context("the HTTP client cannot be set up"))
+    }
+
     fn build(&self) -> reqwest::Result<Client> {
         let builder = Client::builder().redirect(Policy::none()).http1_only();
         let builder = builder.connect_timeout(self.connect_timeout).no_hickory_dns();
