@@ -1,5 +1,7 @@
 //! Cost in money, and limits on it.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use amphi::{CostBudget, Deltas, Price, Provider, Request, Response};
 
 use crate::common::*;
@@ -84,6 +86,33 @@ async fn runs_side_by_side_cannot_pass_a_budget_together() {
     let errors: Vec<_> =
         runs.join_all().await.into_iter().filter_map(|it| Some(it.err()?.kind())).collect();
     assert_eq!((errors, budget.spent()), (vec![ErrorKind::CostLimit; 80], 20.0));
+}
+
+/// Asks in a thousand branches at once, and counts how often they are polled.
+struct Survey(AtomicUsize);
+
+#[agent]
+impl Survey {
+    async fn on_workflow(&self, flow: &mut Flow<Self>) -> amphi::Result<usize> {
+        let answers = flow.map(0..1000, 1000, async |flow, _| {
+            let mut asking = std::pin::pin!(flow.llm::<String>("go").into_future());
+            let counted = std::future::poll_fn(|cx| {
+                self.0.fetch_add(1, Relaxed);
+                asking.as_mut().poll(cx)
+            });
+            Ok(counted.await.is_ok())
+        });
+        let answered = answers.await?.into_iter().filter(|is_answered| *is_answered).count();
+        assert!(self.0.load(Relaxed) < 20 * 1000, "{:?} polls", self.0);
+        Ok(answered)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn branches_that_wait_for_money_are_woken_in_turn() {
+    let model = Model::new(Slow).priced(Price::per_million(0.0, 1000.0));
+    let survey = Survey(0.into()).into_agent(model).cost_limit(900.0);
+    assert_eq!(survey.run("go").await.unwrap().output, 900);
 }
 
 #[tokio::test(start_paused = true)]

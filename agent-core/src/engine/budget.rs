@@ -11,6 +11,8 @@ pub(crate) struct Budget {
     token_limit: Option<u64>,
     /// The run's own limit on money, and a budget that it shares.
     money: [Option<CostBudget>; 2],
+    /// The agent's branches wait for money in turn, or each call that ends would wake them all.
+    pub reserving: tokio::sync::Mutex<()>,
     /// The name of the model that last answered.
     pub answerer: Mutex<Option<String>>,
     /// The time limit, and when it is reached.
@@ -22,8 +24,8 @@ impl Budget {
     pub fn new(token_limit: Option<u64>, time_limit: Option<Duration>, worked: Duration) -> Self {
         let deadline = |limit: Duration| Instant::now().checked_add(limit.saturating_sub(worked));
         let deadline = time_limit.and_then(|limit| Some((limit, deadline(limit)?)));
-        let (usage, money, answerer) = Default::default();
-        Self { usage, token_limit, money, answerer, deadline }
+        let (usage, money, reserving, answerer) = Default::default();
+        Self { usage, token_limit, money, reserving, answerer, deadline }
     }
 
     pub fn with_money(self, limit: Option<f64>, shared: Option<CostBudget>) -> Self {

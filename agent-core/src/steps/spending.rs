@@ -53,5 +53,6 @@ pub(super) async fn reserve(
         whole.code_executions += u64::from(tool.kind == ProviderToolKind::CodeExecution);
     }
     let estimate = Estimate { input: cost_of(model, &input)?, whole: cost_of(model, &whole)? };
+    let _turn = at.run.frame.budget.reserving.lock().await;
     Reservation::of(&budgets, estimate).await.map(Box::new)
 }
