@@ -57,8 +57,10 @@ impl Mock {
 
 async fn answer(State(mock): State<Arc<Mock>>, uri: Uri, request: Bytes) -> Response {
     let (workload, protocol) = (&mock.workload, Protocol::of(uri.path()));
-    let round = memchr::memmem::find_iter(&request, harness::RESULT_MARK).count()
-        / workload.calls_per_round;
+    // A result that has been cleared has lost its mark.
+    let mark =
+        if workload.variant == "clearing" { "\"tool_call_id\"" } else { harness::RESULT_MARK };
+    let round = memchr::memmem::find_iter(&request, mark).count() / workload.calls_per_round;
     let encode = || protocol.reply(workload, round).into_iter().map(Bytes::from).collect();
     let events = mock
         .replies

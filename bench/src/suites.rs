@@ -137,8 +137,7 @@ pub async fn wide(filter: &str) -> Result<()> {
         on("images", |times| Workload { image_bytes: (200 << 10) * times, ..short_runs(20) });
     }
     add("paced over TLS".into(), Box::new(|times| paced(50 * times)));
-    let variants =
-        "agent hooks trace sqlite bounds mcp guardrails handoff fallback limiter cost session";
+    let variants = "agent hooks trace sqlite bounds mcp guardrails handoff fallback limiter cost session clearing";
     for variant in variants.split(' ') {
         add(
             format!("{variant}: short runs"),
@@ -158,10 +157,24 @@ pub async fn wide(filter: &str) -> Result<()> {
             }),
         );
     }
-    for tools in [1, 500] {
+    for (tools, variant) in [(1, ""), (500, ""), (500, "deferred")] {
         add(
-            format!("{tools} tools: short runs"),
-            Box::new(move |times| Workload { tools, ..short_runs(200 * times) }),
+            format!("{tools} tools {variant}: short runs"),
+            Box::new(move |times| Workload {
+                tools,
+                variant: variant.into(),
+                ..short_runs(200 * times)
+            }),
+        );
+    }
+    for variant in ["branches", "branches-cost"] {
+        add(
+            variant.into(),
+            Box::new(move |times| Workload {
+                variant: variant.into(),
+                branches: 300 * times,
+                ..long_answer(50)
+            }),
         );
     }
 

@@ -36,6 +36,7 @@ pub struct Workload {
     pub tools: usize,
     pub tool_ms: u64,
     pub image_bytes: usize,
+    pub branches: usize,
 }
 
 impl Workload {

@@ -3,7 +3,7 @@
 use amphi::bounds::{ActionSet, Book, Bounds, Envelope, Gate, Ledger};
 use amphi::mcp::{Client, Http, Server};
 use amphi::prelude::*;
-use amphi::{Limiter, MemoryStore, Pieces, Price, Screening};
+use amphi::{Clearing, Limiter, MemoryStore, Pieces, Price, Screening};
 use harness::WORKLOAD;
 
 use crate::{model, run, set_up, tools};
@@ -25,6 +25,17 @@ impl Librarian {
     }
 }
 
+struct Survey;
+
+#[agent(input = Message)]
+impl Survey {
+    async fn on_workflow(&self, flow: &mut Flow<Self>) -> amphi::Result<String> {
+        let ask = async |flow: &mut Flow<Self>, _| flow.llm(harness::QUESTION).await;
+        let mut answers = flow.map(0..WORKLOAD.branches, WORKLOAD.branches, ask).await?;
+        Ok(answers.pop().unwrap_or_default())
+    }
+}
+
 pub async fn measure(variant: &str, plain: impl Fn(ToolSet) -> Agent) -> amphi::Result<()> {
     let folder = tempfile::tempdir()?;
     let mut _server = None;
@@ -43,6 +54,22 @@ pub async fn measure(variant: &str, plain: impl Fn(ToolSet) -> Agent) -> amphi::
         }
         "cost" => on(builder().build()?.priced(Price::per_million(3.0, 15.0))).cost_limit(1e6),
         "session" => plain(tools()).sessions(MemoryStore::new()),
+        "clearing" => plain(tools()).clear_results(Clearing::default()),
+        // The mock calls only the first ten.
+        "deferred" => {
+            let others: ToolSet = tools().iter().skip(10).cloned().collect();
+            plain(tools().iter().take(10).cloned().collect()).tools(others.deferred())
+        }
+        "branches" | "branches-cost" => {
+            let model = builder().build()?.priced(Price::per_million(3.0, 15.0));
+            let mut survey = Survey.into_agent(model);
+            if variant == "branches-cost" {
+                // It pays for them all, but not for all their estimates at once.
+                survey = survey.cost_limit(0.004 * WORKLOAD.branches as f64);
+            }
+            harness::measure(survey, async |survey| run(survey).await / WORKLOAD.branches).await;
+            return Ok(());
+        }
         "agent" => {
             let agent = Librarian.into_agent(model(&WORKLOAD.provider).build()?);
             harness::measure(set_up(agent, tools()), run).await;
