@@ -7,7 +7,6 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use smallvec::SmallVec;
 
 use crate::error::unreadable;
 
@@ -63,9 +62,6 @@ pub(crate) fn merge(target: &mut Value, patch: &Value) {
     }
     *target = fields.into();
 }
-
-/// A list that nearly always has one item.
-pub(crate) type Few<T> = SmallVec<[T; 1]>;
 
 /// A string that is borrowed unless it has escapes, inside an `Option` too.
 #[derive(Default, Deserialize)]

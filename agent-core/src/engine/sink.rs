@@ -99,11 +99,11 @@ impl Sink {
     /// After [`Next::Sleep`], the next event or wake-up of the run wakes `consumer`.
     pub fn next(&self, consumer: &Waker) -> Next {
         let mut queue = lock(&self.queue.0);
-        let event = queue.events.pop_front();
+        let has_event = !queue.events.is_empty();
         for stopwatch in queue.stopwatches.iter().filter_map(Weak::upgrade) {
-            stopwatch.update(|time| time.is_consumer_busy = event.is_some());
+            stopwatch.update(|time| time.is_consumer_busy = has_event);
         }
-        let Some(event) = event else {
+        let Some(event) = queue.events.pop_front() else {
             if !std::mem::replace(&mut queue.is_idle, true) {
                 return Next::PollRun;
             }

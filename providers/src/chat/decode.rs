@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::calls::{Calls, Fragment};
 use crate::decode::{Decoder, Ending, Reply, Tokens, annotation, stream_error};
-use crate::json::{Few, Raw, Str, filled, parse, unquote};
+use crate::json::{Raw, Str, filled, parse, unquote};
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
-    choices: Option<Few<Choice<'a>>>,
+    choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<Tokens>>,
     x_groq: Option<Groq>,
     error: Raw<'a>,
@@ -46,7 +46,7 @@ struct Change<'a> {
     reasoning: Raw<'a>,
     reasoning_details: Raw<'a>,
     refusal: Raw<'a>,
-    tool_calls: Option<Few<Fragment<'a>>>,
+    tool_calls: Option<Vec<Fragment<'a>>>,
     extra_content: Raw<'a>,
     annotations: Raw<'a>,
 }

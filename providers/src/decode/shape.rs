@@ -14,17 +14,26 @@ use super::reply::{Reply, Slot};
 use crate::error::unreadable;
 use crate::json::unquote;
 
-/// Fields that change from event to event, and that no decoder reads.
-const UNREAD: [&str; 5] = ["obfuscation", "p", "sequence_number", "created_at", "totalTokenCount"];
-/// Gemini's running count of the answer's tokens.
-const TOKENS: &str = "candidatesTokenCount";
-
 /// A place where an event may differ from the one before.
 #[derive(Clone, Copy)]
 enum Hole {
     Text,
     Tokens,
     Unread,
+}
+
+impl Hole {
+    fn of_field(name: &[u8]) -> Option<Self> {
+        match name {
+            // Gemini's running count of the answer's tokens.
+            b"candidatesTokenCount" => Some(Self::Tokens),
+            // These change from event to event, and no decoder reads them.
+            b"obfuscation" | b"p" | b"sequence_number" | b"created_at" | b"totalTokenCount" => {
+                Some(Self::Unread)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// Gives the same reply as the decoder inside it.
@@ -118,13 +127,8 @@ fn string_at(event: &str, addresses: Range<usize>) -> Option<Range<usize>> {
 /// The place of each field's value that may change without changing what the event does.
 fn changing_fields(event: &str) -> impl Iterator<Item = (Range<usize>, Hole)> {
     memchr::memchr_iter(b':', event.as_bytes()).filter_map(|colon| {
-        let before = event[..colon].strip_suffix('"')?;
-        let is_named =
-            |name: &str| before.strip_suffix(name).is_some_and(|rest| rest.ends_with('"'));
-        let hole = match is_named(TOKENS) {
-            true => Hole::Tokens,
-            false => UNREAD.into_iter().any(is_named).then_some(Hole::Unread)?,
-        };
+        let before = event.as_bytes()[..colon].strip_suffix(b"\"")?;
+        let hole = Hole::of_field(before.rsplit(|byte| *byte == b'"').next()?)?;
         let value = event[colon + 1..].trim_ascii_start();
         let start = event.len() - value.len();
         Some((start..start + token_length(value.as_bytes())?, hole))

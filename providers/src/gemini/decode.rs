@@ -7,13 +7,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::decode::{Decoder, Reply, citation, stream_error};
-use crate::json::{Few, Raw, Str, parse};
+use crate::json::{Raw, Str, parse};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
     #[serde(borrow)]
-    candidates: Option<Few<Candidate<'a>>>,
+    candidates: Option<Vec<Candidate<'a>>>,
     usage_metadata: Option<Tokens>,
     prompt_feedback: Option<Feedback>,
     error: Raw<'a>,
@@ -35,7 +35,7 @@ struct Candidate<'a> {
 #[derive(Deserialize)]
 struct Content<'a> {
     #[serde(borrow)]
-    parts: Option<Few<&'a RawValue>>,
+    parts: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
