@@ -49,8 +49,8 @@ pub async fn run() {
         let (memory, descriptors) =
             (harness::memory_mib("VmRSS"), std::fs::read_dir("/proc/self/fd").unwrap().count());
         println!("| {runs} | {memory:.0} | {tasks} | {descriptors} |");
-        // What is left is the pool of idle connections, each with its task.
-        assert!(tasks <= 2 * AT_ONCE && descriptors <= 2 * AT_ONCE + 20);
+        // What is left is the idle connections, and a task that looks after their pool.
+        assert!(tasks <= 5 && descriptors <= 2 * AT_ONCE + 20);
         assert!(memory <= *first.get_or_insert(memory) * 1.25 + 4.0);
     }
     println!("\nEndings: {:?}", endings.lock().unwrap());
