@@ -67,7 +67,9 @@ pub async fn measure(variant: &str, plain: impl Fn(ToolSet) -> Agent) -> amphi::
                 // It pays for them all, but not for all their estimates at once.
                 survey = survey.cost_limit(0.004 * WORKLOAD.branches as f64);
             }
-            harness::measure(survey, async |survey| run(survey).await / WORKLOAD.branches).await;
+            // The text of every branch is streamed, and the harness expects one answer's.
+            let per_branch = |survey| async { run(survey).await / WORKLOAD.branches };
+            harness::measure(survey, per_branch).await;
             return Ok(());
         }
         "agent" => {
