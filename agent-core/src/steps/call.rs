@@ -146,11 +146,7 @@ impl CallStep<'_> {
         let parsed = self.call.parse_arguments();
         let mut arguments =
             parsed.map_err(|why| invalid_arguments(format_args!("not JSON: {why}")))?;
-        // Each key is followed by a colon, so one that was written twice leaves a colon over.
-        let colons = self.call.arguments.bytes().filter(|byte| *byte == b':').count();
-        if arguments.as_object().is_none_or(|fields| fields.len() < colons) {
-            schema::check_keys(&self.call.arguments).map_err(invalid_arguments)?;
-        }
+        schema::check_keys(&self.call.arguments).map_err(invalid_arguments)?;
         self.timeout = tool
             .policy()
             .timeout
