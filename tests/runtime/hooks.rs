@@ -351,3 +351,65 @@ async fn a_guards_panic_ends_the_run_and_goes_no_further() {
     let outer = Agent::new(asking).tools(guarded(marking("x")).into_tool("inner", "Ask."));
     assert_eq!(outer.run("go").await.unwrap_err().kind(), ErrorKind::Hook);
 }
+
+#[tokio::test]
+async fn in_a_chain_of_hooks_a_change_is_reported_of_the_one_that_made_it() {
+    /// Sets everything to its number, so the second of two with one number changes nothing.
+    struct Setter(&'static str, i64);
+
+    impl Extension for Setter {
+        fn name(&self) -> &str {
+            self.0
+        }
+        async fn tools(&self, _: &RunContext, tools: &mut ToolSet) -> Result<()> {
+            *tools = if self.1 == 1 { tools![add, hang] } else { tools![add] };
+            Ok(())
+        }
+        async fn before_model(
+            &self,
+            _: &RunContext,
+            request: &mut Request,
+        ) -> Result<Option<Response>> {
+            request.temperature = (self.1 == 1).then_some(1.0);
+            Ok(None)
+        }
+        async fn after_model(&self, _: &RunContext, response: &mut Response) -> Result<()> {
+            response.model = self.1.to_string();
+            Ok(())
+        }
+        async fn before_tool(
+            &self,
+            _: &RunContext,
+            call: &mut ToolCall,
+        ) -> Result<Option<ToolOutput>> {
+            call.arguments = json!({"left": self.1, "right": 5}).to_string();
+            Ok(None)
+        }
+        async fn after_tool(
+            &self,
+            _: &RunContext,
+            _: &ToolCall,
+            result: &mut Result<ToolOutput>,
+        ) -> Result<()> {
+            *result = Err(Error::other(self.1.to_string()));
+            Ok(())
+        }
+    }
+
+    let agent = Agent::new(ScriptedModel::new([sum(2, 2), Reply::text("Done.")]))
+        .tools(tools![add])
+        .extension(Setter("first", 1))
+        .extension(Setter("same", 1))
+        .extension(Setter("back", 0))
+        .extension(Spy::default());
+    let (events, outcome) = collect(agent.run("go")).await;
+    outcome.unwrap();
+    let changes = events.iter().filter_map(|event| match event {
+        Event::HookChanged { extension, hook, .. } => Some(format!("{extension} {hook}")),
+        _ => None,
+    });
+    let hooks = "tools before_model after_model before_tool after_tool before_model after_model";
+    let expected =
+        hooks.split(' ').flat_map(|hook| [format!("first {hook}"), format!("back {hook}")]);
+    assert_eq!(Vec::from_iter(changes), Vec::from_iter(expected));
+}

@@ -41,10 +41,16 @@ impl<A: Definition> ActionHooks for Steps<A> {
     ) -> BoxFuture<'a, Option<ToolOutput>> {
         Box::pin(async move {
             let (this, steps) = InHook::new(self);
-            let (before, name) = (Before::of(at, || call.clone()), "before_action");
+            let (mut before, name) = (Before::new(), "before_action");
+            before.keep(at, call);
             let supplied =
                 run_method::<A, _>(at, name, A::before_action_hook(&this, steps.0, call)).await;
-            before.compare(at, (A::outline().name, name), || call.clone(), supplied.is_some());
+            before.compare(
+                at,
+                (A::outline().name, name),
+                |before| before == call,
+                supplied.is_some(),
+            );
             supplied
         })
     }

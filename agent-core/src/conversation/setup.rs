@@ -6,7 +6,7 @@ use super::config::{Config, Team};
 use super::offer::searchable;
 use super::options::Overrides;
 use crate::engine::Scope;
-use crate::steps::{Batch, Before, ToolSet, hook};
+use crate::steps::{Batch, Before, Tool, ToolSet, hook};
 use crate::values::{Error, Message, Model, Request, Result, repair};
 
 pub(crate) struct Setup {
@@ -54,10 +54,15 @@ impl Setup {
             tools = tools.with(more.clone());
         }
         tools = tools.current().await;
+        let mut before = Before::new();
         for extension in &config.steps.extensions {
-            let (before, edited) = (Before::of(at, || tools.specs()), &mut tools);
+            before.keep(at, &tools);
+            let edited = &mut tools;
             hook!(at, extension.tools(edited)).await?;
-            before.compare(at, (extension.name(), "tools"), || tools.specs(), false);
+            let is_same = |before: &ToolSet| {
+                before.is(&tools) || before.iter().map(Tool::spec).eq(tools.iter().map(Tool::spec))
+            };
+            before.compare(at, (extension.name(), "tools"), is_same, false);
         }
         for keep in &overrides.keep_tools {
             tools = tools.filtered(|tool| keep(tool.name()));

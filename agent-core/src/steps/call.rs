@@ -256,15 +256,16 @@ impl Step for CallStep<'_> {
     }
 
     async fn before_hooks(&mut self, at: &Scope) -> Option<ToolOutput> {
+        let mut before = Before::new();
         for extension in
             self.batch.settings.extensions.iter().filter(|_| self.batch.blocked.is_none())
         {
             if self.supplied.is_none() {
-                let before = Before::of(at, || self.call.clone());
+                before.keep(at, &*self.call);
                 let call = Arc::make_mut(&mut self.call);
                 self.supplied = at.run.or_halt(hook!(at, extension.before_tool(call)).await).await;
                 let hook = (extension.name(), "before_tool");
-                before.compare(at, hook, || self.call.clone(), self.supplied.is_some());
+                before.compare(at, hook, |before| *before == *self.call, self.supplied.is_some());
             }
         }
         self.supplied.take()
@@ -324,14 +325,16 @@ impl Step for CallStep<'_> {
                 self.unnoted = at.run.frame.cleanup.uninterrupted(Box::pin(finish)).await.err();
             }
         }
+        let mut before = Before::new();
         for extension in &self.batch.settings.extensions {
-            let said = |result: &Result<ToolOutput>| {
-                Box::new(result.clone().map_err(|error| error.to_string()))
-            };
-            let (before, call, edited) =
-                (Before::of(at, || said(result)), &*self.call, &mut *result);
+            before.keep(at, result);
+            let (call, edited) = (&*self.call, &mut *result);
             at.run.or_halt(hook!(at, extension.after_tool(call, edited)).await).await;
-            before.compare(at, (extension.name(), "after_tool"), || said(result), false);
+            let is_same = |before: &Result<ToolOutput>| {
+                before.as_ref().map_err(Error::to_string)
+                    == result.as_ref().map_err(Error::to_string)
+            };
+            before.compare(at, (extension.name(), "after_tool"), is_same, false);
         }
         // It is the run's answer, and is stored from here on.
         if let Ok(output) = result

@@ -231,23 +231,31 @@ pub(crate) async fn run_hook<'a, T>(
     result
 }
 
-/// A copy of what a hook may change, to tell observers whether it did. Without any there is no copy.
-pub(crate) struct Before<T>(Option<T>);
+/// A copy of what hooks may change, to tell observers which of them did. Without observers there is no copy.
+pub(crate) struct Before<T>(Option<Box<T>>);
 
-impl<T: PartialEq> Before<T> {
-    pub fn of(at: &Scope, value: impl FnOnce() -> T) -> Self {
-        Self(unless_bare(at.run.sink().is_observed().then_some(value)).map(|value| value()))
+impl<T: Clone> Before<T> {
+    pub fn new() -> Self {
+        Self(None)
+    }
+
+    /// Call this before each hook. The copy serves until a hook changes the value.
+    pub fn keep(&mut self, at: &Scope, value: &T) {
+        if let Some(value) = unless_bare(at.run.sink().is_observed().then_some(value)) {
+            self.0.get_or_insert_with(|| Box::new(value.clone()));
+        }
     }
 
     /// `answered` is whether the hook gave its step's result.
     pub fn compare(
-        self,
+        &mut self,
         at: &Scope,
         (owner, hook): (&str, &str),
-        now: impl FnOnce() -> T,
+        is_same: impl FnOnce(&T) -> bool,
         answered: bool,
     ) {
-        if self.0.is_some_and(|before| answered || before != now()) {
+        if unless_bare(self.0.as_deref()).is_some_and(|before| answered || !is_same(before)) {
+            self.0 = None;
             let (extension, hook) = (owner.to_owned(), hook.to_owned());
             at.emit(|meta| Event::HookChanged { meta, extension, hook, answered });
         }

@@ -133,13 +133,15 @@ impl Step for ModelStep<'_> {
     }
 
     async fn before_hooks(&mut self, at: &Scope) -> Option<Turn> {
+        let mut before = Before::new();
         for extension in &self.settings.extensions {
             let request = &mut **self.edited.get_or_insert_with(|| Box::new(self.request.clone()));
-            let (before, edited) = (Before::of(at, || Box::new(request.clone())), &mut *request);
+            before.keep(at, request);
+            let edited = &mut *request;
             let supplied = hook!(at, extension.before_model(edited)).await;
             let supplied = at.run.or_halt(supplied.map_err(Error::into_veto)).await;
             let hook = (extension.name(), "before_model");
-            before.compare(at, hook, || Box::new(request.clone()), supplied.is_some());
+            before.compare(at, hook, |before| before == request, supplied.is_some());
             if let Some(response) = supplied {
                 let response = match self.is_screened(at) {
                     true => screen_supplied(at, self.request, response).await,
@@ -246,13 +248,15 @@ impl Step for ModelStep<'_> {
         let Ok(Turn { response, hidden, .. }) = result else { return };
         let (usage, screened) =
             (response.usage, self.is_screened(at).then(|| response.message.clone()));
+        let mut before = Before::new();
         for extension in &self.settings.extensions {
-            let (before, edited) = (Before::of(at, || Box::new(response.clone())), &mut *response);
+            before.keep(at, response);
+            let edited = &mut *response;
             at.run.or_halt(hook!(at, extension.after_model(edited)).await).await;
             before.compare(
                 at,
                 (extension.name(), "after_model"),
-                || Box::new(response.clone()),
+                |before| before == response,
                 false,
             );
         }
